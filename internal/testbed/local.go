@@ -1,0 +1,100 @@
+package testbed
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/devstack/host"
+)
+
+func (s *Servers) tempDir(name string) (string, error) {
+	dir, err := os.MkdirTemp("", "onceward-"+name+"-")
+	if err == nil {
+		s.onStop(func() { os.RemoveAll(dir) })
+	}
+	return dir, err
+}
+
+func (s *Servers) localPostgres(ctx context.Context) error {
+	dir, err := s.tempDir("postgres")
+	if err != nil {
+		return err
+	}
+	postgres, err := devstack.StartPostgres(ctx, dir)
+	if err != nil {
+		return err
+	}
+	s.onStop(func() {
+		postgres.Crash() // no last checkpoint for data that is about to be deleted
+		_ = postgres.Stop()
+	})
+	s.DatabaseURL, s.PostgresPID = postgres.URL(), postgres.PID()
+	return nil
+}
+
+func (s *Servers) kfake(context.Context) error {
+	broker, err := devstack.StartBroker("", 0)
+	if err != nil {
+		return err
+	}
+	s.onStop(broker.Stop)
+	s.Brokers = []string{broker.Addr()}
+	return nil
+}
+
+func (s *Servers) localKafka(ctx context.Context) error {
+	libs, err := kafkaJars(ctx)
+	if err != nil {
+		return err
+	}
+	dir, err := s.tempDir("kafka")
+	if err != nil {
+		return err
+	}
+	ports, err := host.FreePorts(3)
+	if err != nil {
+		return err
+	}
+	addr := func(i int) string { return fmt.Sprintf("127.0.0.1:%d", ports[i]) }
+	config := kafkaConfig{
+		client: addr(0), advertised: addr(0), internal: addr(1), controller: addr(2),
+		dataDir: filepath.Join(dir, "data"),
+	}
+	configFile := filepath.Join(dir, "server.properties")
+	if err := os.WriteFile(configFile, config.properties(), 0o600); err != nil {
+		return err
+	}
+	if output, err := localTool(ctx, storageTool, formatArgs(configFile)...); err != nil {
+		return fmt.Errorf("formatting Kafka's storage: %w\n%s", err, output)
+	}
+
+	log, err := os.Create(filepath.Join(dir, "kafka.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command("java", brokerArgs(libs, configFile)...)
+	cmd.Stdout, cmd.Stderr = log, log
+	broker, err := host.Start(cmd, os.Kill)
+	if err != nil {
+		return err
+	}
+	s.onStop(func() { _ = broker.Stop(os.Kill) })
+	s.Brokers, s.KafkaPID = []string{config.advertised}, broker.PID()
+	if err := broker.Await(ctx, s.kafkaReady); err != nil {
+		return fmt.Errorf("starting Kafka: %w\n%s", err, host.LogTail(log.Name()))
+	}
+	return nil
+}
+
+func localTool(ctx context.Context, mainClass string, args ...string) ([]byte, error) {
+	libs, err := kafkaJars(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return exec.CommandContext(ctx, "java", toolArgs(libs, mainClass, args)...).CombinedOutput()
+}
