@@ -1,0 +1,43 @@
+package envelope
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// An Event is a fact appended to a stream, as consumers see it.
+type Event struct {
+	EventID       ID             `json:"event_id"`
+	AccountID     string         `json:"account_id"`
+	Stream        string         `json:"stream"`
+	Revision      int64          `json:"revision"`
+	Index         int32          `json:"index"`
+	Type          string         `json:"type"`
+	Version       int32          `json:"version"`
+	Payload       jsontext.Value `json:"payload"`
+	OccurredAt    Time           `json:"occurred_at"`
+	Actor         string         `json:"actor,omitzero"`
+	CorrelationID string         `json:"correlation_id,omitzero"`
+	Causation     []Cause        `json:"causation"`
+}
+
+// A Cause is one step on the way to an event, outermost first.
+type Cause struct {
+	Type        string `json:"type"`
+	CommandID   ID     `json:"command_id,omitzero"`
+	CommandType string `json:"command_type,omitzero"`
+	Key         string `json:"idempotency_key,omitzero"`
+}
+
+// Time is an instant in UTC with milliseconds, always written at the same width.
+type Time string
+
+// At returns t as it is written on the wire.
+func At(t time.Time) Time { return Time(t.UTC().Format("2006-01-02T15:04:05.000Z")) }
+
+// StreamKey returns the record key of a stream's commands, results and events.
+func StreamKey(account, stream string) []byte {
+	key := make([]byte, 0, len(account)+1+len(stream))
+	return append(append(append(key, account...), '/'), stream...)
+}
