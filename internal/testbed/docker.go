@@ -92,7 +92,7 @@ func (s *Servers) dockerKafka(ctx context.Context) error {
 	script := fmt.Sprintf("set -ef; until [ -e %s ]; do sleep 0.1; done; java %s; exec java %s", configured,
 		strings.Join(toolArgs(imageLibs, storageTool, formatArgs(configFile)), " "),
 		strings.Join(brokerArgs(imageLibs, configFile), " "))
-	c, addr, err := s.runContainer(ctx, cmp.Or(os.Getenv("ONCEWARD_TEST_KAFKA_IMAGE"), "apache/kafka:"+kafkaVersion), "9092/tcp",
+	c, addr, err := s.runContainer(ctx, cmp.Or(os.Getenv("ONCEWARD_TEST_KAFKA_IMAGE"), "apache/kafka:"+KafkaVersion), "9092/tcp",
 		testcontainers.WithEntrypoint("sh", "-c", script))
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func kafkaJars(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	libs := filepath.Join(cache, "kafka-"+kafkaVersion)
+	libs := filepath.Join(cache, "kafka-"+KafkaVersion)
 	return libs, host.FetchOnce(ctx, libs, func(dir string) error {
 		mvn, err := exec.LookPath("mvn")
 		if err != nil {
@@ -58,7 +58,7 @@ func kafkaJars(ctx context.Context) (string, error) {
 			return err
 		}
 		return run(dir, exec.CommandContext(ctx, mvn, "--batch-mode", "--quiet", "--strict-checksums",
-			"dependency:copy-dependencies", "-Dkafka.version="+kafkaVersion, "-DoutputDirectory="+dir))
+			"dependency:copy-dependencies", "-Dkafka.version="+KafkaVersion, "-DoutputDirectory="+dir))
 	})
 }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const kafkaVersion = "4.4.0"
+// KafkaVersion is the release of Apache Kafka that is started.
+const KafkaVersion = "4.4.0"
 
 // ConsumerGroupsTool is the class behind kafka-consumer-groups.sh.
 const ConsumerGroupsTool = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
