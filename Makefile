@@ -1,0 +1,26 @@
+# RACE=-race turns on the race detector, TESTFLAGS goes to go test and
+# BENCHFLAGS to the benchmark. See docs/testing.md.
+
+.PHONY: build demo test test-quick lint bench
+
+build:
+	go build -o bin/processor ./cmd/processor
+
+demo:
+	go run ./examples/demo
+
+test:
+	go test $(RACE) -count=1 $(TESTFLAGS) ./...
+	go -C bench test $(RACE) -count=1 $(TESTFLAGS) ./...
+
+test-quick:
+	go test -short $(TESTFLAGS) ./...
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+	go -C bench vet ./...
+	cd bench && golangci-lint run ./...
+
+bench:
+	go -C bench run . $(BENCHFLAGS)
