@@ -3,6 +3,8 @@ package devstack
 import (
 	"context"
 	"errors"
+	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,5 +43,46 @@ func TestBrokerKeepsRecordsInItsFolder(t *testing.T) {
 	must(t, fetches.Err())
 	if records := fetches.Records(); len(records) != 1 || string(records[0].Value) != "kept" {
 		t.Errorf("read %v, want one record", records)
+	}
+}
+
+func TestBrokerNeverShowsATransactionCutByACrash(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	dir := t.TempDir()
+	var want []string
+	for _, word := range []string{"first", "cut", "second", "third"} {
+		broker, err := StartBroker(dir, 0)
+		must(t, err)
+		defer broker.Stop()
+		client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.TransactionalID("writer"),
+			kgo.DefaultProduceTopic("notes"), kgo.ConsumeTopics("notes"), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+			kgo.MetadataMinAge(10*time.Millisecond))
+		must(t, err)
+		defer client.Close()
+		if word == "first" {
+			_, err = kadm.NewClient(client).CreateTopic(ctx, 1, -1, nil, "notes")
+			must(t, err)
+		}
+		must(t, client.BeginTransaction())
+		must(t, client.ProduceSync(ctx, kgo.StringRecord(word)).FirstErr())
+		if word != "cut" {
+			must(t, client.EndTransaction(ctx, kgo.TryCommit))
+			want = append(want, word)
+			var got []string
+			for !slices.Contains(got, word) {
+				fetches := client.PollFetches(ctx)
+				must(t, fetches.Err())
+				fetches.EachRecord(func(r *kgo.Record) { got = append(got, string(r.Value)) })
+			}
+			if !slices.Equal(got, want) {
+				t.Fatalf("read %q, want %q", got, want)
+			}
+		}
+
+		// A copy of a running broker's folder is what kill -9 would leave.
+		crashed := t.TempDir()
+		must(t, os.CopyFS(crashed, os.DirFS(dir)))
+		dir = crashed
 	}
 }
