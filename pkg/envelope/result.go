@@ -79,3 +79,8 @@ func (r *Result) Shrink() bool {
 	r.Outcomes = slices.Delete(r.Outcomes, len(r.Outcomes)/2, len(r.Outcomes)-1)
 	return true
 }
+
+// IsFinal reports whether no further result follows this one.
+func (r *Result) IsFinal() bool {
+	return !slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return !o.Final })
+}

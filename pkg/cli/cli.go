@@ -1,0 +1,167 @@
+// Package cli is the whole command line of a processor. A user's own binary is:
+//
+//	func main() { cli.Main(wallet.Domain) }
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/onceward/onceward/pkg/domain"
+	"github.com/onceward/onceward/pkg/processor"
+)
+
+// Exit statuses.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+type settings struct {
+	Config         string        `help:"A YAML or JSON file with any of these flags as keys, and the inputs' grants." placeholder:"FILE"`
+	Brokers        []string      `help:"Kafka brokers, comma-separated." default:"localhost:9092"`
+	DatabaseURL    string        `help:"Postgres; the PG* variables if not given." placeholder:"URL"`
+	Name           string        `help:"The deployment: topic prefix, consumer group, transactional id and schema." default:"onceward"`
+	Partitions     int32         `help:"Partitions of the topics that are created." default:"12"`
+	HTTP           string        `help:"Address of the health checks; empty for none." default:"127.0.0.1:8080"`
+	SessionTimeout time.Duration `help:"A dead or frozen instance's work moves within about twice this." default:"10s"`
+	Dir            string        `help:"Where dev keeps its data, and where the other commands find a dev that is running." default:".onceward"`
+	LogLevel       slog.Level    `help:"debug, info, warn or error." default:"info"`
+}
+
+type commands struct {
+	Settings settings `embed:""`
+
+	Run     runCommand     `cmd:"" help:"Migrate, create missing topics and process."`
+	Dev     devCommand     `cmd:"" help:"Run on an embedded broker and a private Postgres."`
+	Migrate migrateCommand `cmd:"" help:"Create or update the schema and the topics."`
+	Send    sendCommand    `cmd:"" help:"Send records and print their results."`
+	Inspect inspectCommand `cmd:"" help:"Show a stream, or what became of a key."`
+	Audit   auditCommand   `cmd:"" help:"Check the promises against the stored data."`
+	Parked  parkedCommand  `cmd:"" help:"List, retry or discard inputs whose handler failed."`
+	Resume  resumeCommand  `cmd:"" help:"Show what has halted, and let it go on."`
+}
+
+// An app is what every command runs with.
+type app struct {
+	settings
+	ctx            context.Context
+	domains        []domain.Domain
+	inputs         map[string]processor.Input
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// errReported fails a command whose output has already said why.
+var errReported = errors.New("failed")
+
+func usagef(format string, args ...any) error {
+	return &processor.ConfigError{Err: fmt.Errorf(format, args...)}
+}
+
+// Main runs the command that the process was called with, and exits: with 0 when it is done, 1
+// when it failed or found nothing, and 2 for a wrong call or configuration.
+func Main(domains ...domain.Domain) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	a := &app{ctx: ctx, domains: domains, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	os.Exit(a.main(os.Args[1:]))
+}
+
+func (a *app) main(args []string) int {
+	call, err := a.parse(args)
+	if err != nil {
+		err = &processor.ConfigError{Err: err}
+	} else {
+		err = call.Run(a)
+	}
+	if err == nil {
+		return 0
+	}
+	if !errors.Is(err, errReported) {
+		a.note("error: %v", err)
+	}
+	if _, wrong := errors.AsType[*processor.ConfigError](err); wrong {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// note writes a line for people, apart from the output that programs read.
+func (a *app) note(format string, args ...any) { _, _ = fmt.Fprintf(a.stderr, format+"\n", args...) }
+
+// parse reads the flags twice, since they say which file holds further ones.
+func (a *app) parse(args []string) (*kong.Context, error) {
+	call, err := a.parseWith(args, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%w; see --help", err)
+	}
+	path := a.Config
+	if path == "" {
+		path = a.runningDev(call.Command())
+	}
+	if path == "" {
+		return call, nil
+	}
+	file, err := readConfig(path)
+	if err == nil {
+		a.inputs = file.Inputs
+		call, err = a.parseWith(args, file)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return call, nil
+}
+
+func (a *app) parseWith(args []string, file *configFile) (*kong.Context, error) {
+	options := []kong.Option{
+		kong.Description("Runs commands from Kafka exactly once against Postgres."),
+		kong.DefaultEnvars("ONCEWARD"), kong.Writers(a.stdout, a.stderr), kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+	}
+	if file != nil {
+		options = append(options, kong.Resolvers(file))
+	}
+	var parsed commands
+	parser, err := kong.New(&parsed, options...)
+	if err != nil {
+		return nil, err
+	}
+	call, err := parser.Parse(args)
+	a.settings = parsed.Settings
+	for i, broker := range a.Brokers {
+		a.Brokers[i] = strings.TrimSpace(broker)
+	}
+	if err == nil && (a.Name == "" || a.Partitions == 0 || a.SessionTimeout == 0 || len(a.Brokers) == 0) {
+		err = errors.New("name, brokers, partitions and session-timeout cannot be empty or 0")
+	}
+	return call, err
+}
+
+func (a *app) config() processor.Config {
+	return processor.Config{
+		Brokers: a.Brokers, DatabaseURL: a.DatabaseURL, Name: a.Name, Partitions: a.Partitions, HTTP: a.HTTP,
+		SessionTimeout: a.SessionTimeout, Inputs: a.inputs,
+		Log: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: a.LogLevel})),
+	}
+}
+
+// with runs a command on the open deployment.
+func (a *app) with(run func(*processor.Deployment) error) error {
+	d, err := processor.Open(a.ctx, a.config(), a.domains...)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return run(d)
+}

@@ -1,0 +1,17 @@
+package envelope
+
+// Topics are the topics of one deployment.
+type Topics struct {
+	Commands, Occurrences        string // in
+	Results, Events, DeadLetters string // out
+	Checkpoints                  string // the relay's own
+}
+
+// TopicsOf returns the topics of the deployment with this name.
+func TopicsOf(name string) Topics {
+	return Topics{
+		Commands: name + ".commands", Occurrences: name + ".occurrences",
+		Results: name + ".results", Events: name + ".events", DeadLetters: name + ".dead-letters",
+		Checkpoints: name + ".checkpoints",
+	}
+}

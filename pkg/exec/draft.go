@@ -1,0 +1,158 @@
+package exec
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/onceward/onceward/internal/decision"
+	"github.com/onceward/onceward/pkg/envelope"
+)
+
+// A draft is a bundle while it is being decided: what has been read for it, and what it will write.
+type draft struct {
+	*Executor
+	ctx    context.Context
+	number int64
+	inputs []*Input
+	bundle CommitBundle
+	reader Reader
+	tx     Tx    // set if the streams are locked first
+	err    error // a load failed, so nothing that was decided since counts
+	cut    bool  // it ended before its inputs did
+	stale  bool  // someone else had changed a cached stream
+
+	fences     map[*Lease]*Fence
+	streams    []*stream // those that were read
+	loaded     map[Name]*Entry
+	entries    map[Name]entryChange
+	held       map[envelope.ID]*heldRow
+	vocabulary decision.Vocabulary
+	buffer     bytes.Buffer
+}
+
+func (e *Executor) newDraft(ctx context.Context, inputs []*Input) *draft {
+	e.cache.drafts++
+	return &draft{
+		Executor: e, ctx: ctx, number: e.cache.drafts, inputs: inputs, reader: e.config.Store,
+		bundle:  CommitBundle{ID: rand.Int64(), Outputs: make([]byte, 0, 1024*len(inputs))},
+		fences:  map[*Lease]*Fence{},
+		loaded:  map[Name]*Entry{},
+		entries: make(map[Name]entryChange, len(inputs)),
+		held:    map[envelope.ID]*heldRow{},
+	}
+}
+
+// decide loads what the inputs need, runs as many as fit a bundle, and seals it.
+func (d *draft) decide() (err error) {
+	// Handlers' panics are caught where they run. This is for an Apply that passed there and
+	// failed on the cached state, or a state's own MarshalJSON.
+	defer func() {
+		if decision.StackOf(err) != "" {
+			err = fmt.Errorf("%w: %w", ErrUnstorable, err)
+		}
+	}()
+	defer decision.Recover(&err)
+
+	if d.locked > 0 {
+		if d.tx, err = d.config.Store.Begin(d.ctx); err != nil {
+			return err
+		}
+		d.reader = d.tx
+	}
+	q := query{draft: d, Query: Query{Keys: make([]Name, 0, len(d.inputs))}}
+	for _, in := range d.inputs {
+		if !in.dropped() && !in.landed {
+			in.needs(&q)
+		}
+	}
+	d.load(q.Query)
+	d.bundle.At = d.config.Now().UTC().Truncate(time.Millisecond)
+
+	began := time.Now()
+	for i, in := range d.inputs {
+		if d.err != nil {
+			return d.err
+		}
+		if d.cut = i > 0 && (len(d.bundle.Outputs) > maxBundleBytes || time.Since(began) > maxDecideTime); d.cut {
+			d.inputs = d.inputs[:i]
+			break
+		}
+		d.run(in)
+	}
+	if d.err != nil {
+		return d.err
+	}
+	return d.seal()
+}
+
+func (d *draft) run(in *Input) {
+	if in.landed {
+		return
+	}
+	if in.report = (ExecutionReport{Dropped: in.dropped()}); in.report.Dropped {
+		return
+	}
+	d.fence(in)
+	if in.Record != nil {
+		d.runTurn(in)
+	}
+}
+
+func (d *draft) fence(in *Input) {
+	if in.Lease == nil {
+		return
+	}
+	fence := d.fences[in.Lease]
+	if fence == nil {
+		fence = &Fence{Partition: in.Lease.Partition, Epoch: in.Lease.Epoch}
+		d.fences[in.Lease] = fence
+	}
+	if fence.To == 0 {
+		fence.Advance = in.Advance
+	} else if in.Advance.To > 0 {
+		fence.To, fence.LeaderEpoch = in.Advance.To, in.Advance.LeaderEpoch
+	}
+}
+
+// seal turns what the draft read and changed into the bundle's guards and writes.
+func (d *draft) seal() error {
+	b := &d.bundle
+	for _, fence := range d.fences {
+		b.Fences = append(b.Fences, *fence)
+	}
+	b.Streams = make([]Stream, 0, len(d.streams))
+	for _, s := range d.streams {
+		if err := d.sealStream(s); err != nil {
+			return err
+		}
+	}
+	d.sealEntries()
+	d.sealHeld()
+	d.streams, d.loaded = nil, nil
+	return nil
+}
+
+func (d *draft) sealStream(s *stream) (err error) {
+	b := &d.bundle
+	if !s.changed && s.Version > 0 {
+		b.StreamGuards = append(b.StreamGuards, Guard[int64]{s.ID, s.Version})
+		return nil
+	}
+	if s.appended {
+		if s.State, err = decision.Encode(s.base.State.Pointer()); err != nil {
+			return fmt.Errorf("%w: the state of %s: %w", ErrUnstorable, s.Name.Name, err)
+		}
+		s.Kind, s.StateVersion, s.StateLayout = s.decoded.Name, s.decoded.Version, s.decoded.Layout
+		d.cache.weigh(s)
+	}
+	s.Version++
+	b.Streams = append(b.Streams, s.Stream)
+	if s.newHead && s.blocked() {
+		b.WakeHeads = append(b.WakeHeads, s.Stream)
+	}
+	s.changed, s.appended, s.newHead = false, false, false
+	return nil
+}

@@ -1,0 +1,245 @@
+package exec
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/onceward/onceward/internal/decision"
+	"github.com/onceward/onceward/pkg/envelope"
+)
+
+const (
+	maxBundleInputs = 8192
+	maxBundleBytes  = 16 << 20 // of outputs
+	maxDecideTime   = 250 * time.Millisecond
+	maxFlights      = 3
+	minOverlap      = 256 // fewer inputs than this wait for the running commit and share the next
+
+	// The budget bounds the inputs between Submit and their commit.
+	inputBudget   = 40 << 20
+	inputOverhead = 1024
+
+	// After a conflict, bundles lock their streams first until this many in a row have found
+	// none changed by someone else.
+	lockedBundles = 16
+)
+
+// Config is what an executor needs.
+type Config struct {
+	Catalog *decision.Catalog
+	Store   Store
+	Grants  map[string]Grant // by input topic
+	Topics  Topics
+	Now     func() time.Time
+	Log     *slog.Logger
+
+	// Verify, if set, must pass before work goes on after an outage.
+	Verify func(context.Context) error
+	// Committed, if set, is told of each commit. It must not block.
+	Committed func(*CommitBundle)
+}
+
+// Topics says where outputs go.
+type Topics struct {
+	envelope.Topics
+	MaxBytes map[string]int // of a message, for these and the catalog's topics
+}
+
+// An Executor decides inputs in order on one goroutine, and keeps a few commits in flight.
+type Executor struct {
+	config Config
+	queue  chan []*Input
+	budget *semaphore.Weighted
+
+	// The rest belongs to Run's goroutine.
+	inputs  []*Input  // not yet committed, in order
+	flights []*flight // the bundles that cover the first of them
+	cache   cache
+	unit    decision.Unit
+	limit   int // of the next bundle's inputs
+	locked  int // how many more bundles lock first
+	outages int // in a row
+}
+
+// A flight is a bundle on its way to the store.
+type flight struct {
+	*draft
+	done chan struct{}
+	err  error
+}
+
+// New returns an executor that does nothing until Run is called.
+func New(config Config) *Executor {
+	return &Executor{
+		config: config,
+		queue:  make(chan []*Input, inputBudget/inputOverhead),
+		budget: semaphore.NewWeighted(inputBudget),
+		limit:  maxBundleInputs,
+	}
+}
+
+// Submit queues decoded inputs in order. It blocks while the executor has enough to do.
+func (e *Executor) Submit(ctx context.Context, inputs ...*Input) error {
+	for len(inputs) > 0 {
+		n, weight := 0, int64(0)
+		for ; n < len(inputs) && weight < inputBudget/4; n++ {
+			in := inputs[n]
+			in.weight = inputOverhead
+			if in.Record != nil {
+				in.weight = min(int64(in.Record.Message("").Size())+inputOverhead/2, inputBudget/2)
+			}
+			weight += in.weight
+		}
+		if err := e.budget.Acquire(ctx, weight); err != nil {
+			return err
+		}
+		e.queue <- inputs[:n] // the budget leaves room
+		inputs = inputs[n:]
+	}
+	return nil
+}
+
+// Drain returns once everything submitted before it has committed or been dropped.
+func (e *Executor) Drain(ctx context.Context) error {
+	if err := e.budget.Acquire(ctx, inputBudget); err != nil {
+		return err
+	}
+	e.budget.Release(inputBudget)
+	return nil
+}
+
+// Run works until ctx ends. No failure of the store ends it: it waits and goes on.
+func (e *Executor) Run(ctx context.Context) {
+	for e.await(ctx) {
+		if failed := e.launch(ctx); failed != nil {
+			e.recover(ctx, failed)
+		}
+	}
+	for _, f := range e.flights {
+		<-f.done
+	}
+}
+
+// await retires commits and takes inputs until another bundle should start.
+func (e *Executor) await(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		var landing chan struct{}
+		if len(e.flights) > 0 {
+			landing = e.flights[0].done
+		}
+		for range len(e.queue) {
+			e.inputs = append(e.inputs, <-e.queue...)
+		}
+		if !closed(landing) && e.shouldLaunch() {
+			return true
+		}
+		select {
+		case inputs := <-e.queue:
+			e.inputs = append(e.inputs, inputs...)
+		case <-landing:
+			if f := e.flights[0]; f.err != nil {
+				e.recover(ctx, f)
+			} else {
+				e.retire()
+			}
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+func closed(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (e *Executor) undecided() []*Input {
+	decided := 0
+	for _, f := range e.flights {
+		decided += len(f.inputs)
+	}
+	return e.inputs[decided:]
+}
+
+func (e *Executor) shouldLaunch() bool {
+	waiting := len(e.undecided())
+	if len(e.flights) == 0 {
+		return waiting > 0
+	}
+	return waiting >= minOverlap<<(2*(len(e.flights)-1)) && len(e.flights) < maxFlights && e.locked == 0 && e.flights[0].tx == nil
+}
+
+// launch decides the next bundle and starts its commit. It returns the flight if it failed first.
+func (e *Executor) launch(ctx context.Context) *flight {
+	inputs := e.undecided()
+	f := &flight{draft: e.newDraft(ctx, inputs[:min(len(inputs), e.limit)]), done: make(chan struct{})}
+	if f.err = f.decide(); f.err != nil {
+		if f.tx != nil {
+			f.tx.Rollback()
+		}
+		return f
+	}
+	if f.cut {
+		e.limit = 2 * len(f.inputs)
+	}
+	if f.tx != nil && f.stale {
+		e.locked = lockedBundles
+	} else if f.tx != nil {
+		e.locked = max(0, e.locked-1)
+	}
+	if len(e.flights) > 0 {
+		f.bundle.After = e.flights[len(e.flights)-1].committed
+	}
+	e.flights = append(e.flights, f)
+	go func() {
+		defer close(f.done)
+		if f.tx != nil {
+			f.err = f.tx.Commit(ctx, &f.bundle)
+		} else {
+			f.err = e.config.Store.Commit(ctx, &f.bundle)
+		}
+		f.bundle.After = nil // or each flight would keep all before it alive
+		if f.err == nil && e.config.Committed != nil {
+			e.config.Committed(&f.bundle)
+		}
+	}()
+	return nil
+}
+
+func (f *flight) committed(ctx context.Context) error {
+	select {
+	case <-f.done:
+		return f.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// retire completes the oldest flight, which has committed.
+func (e *Executor) retire() {
+	f := e.flights[0]
+	for lease, fence := range f.fences {
+		lease.next.Store(max(lease.Next(), fence.To))
+	}
+	var weight int64
+	for _, in := range f.inputs {
+		weight += in.weight
+		if in.Done != nil {
+			in.Done(in.report)
+		}
+	}
+	e.budget.Release(weight)
+	e.inputs = e.inputs[len(f.inputs):]
+	clear(f.inputs)
+	e.flights[0] = nil
+	e.flights = e.flights[1:]
+	e.cache.trim(f.number)
+	e.limit, e.outages = min(2*e.limit, maxBundleInputs), 0
+}

@@ -1,0 +1,160 @@
+package exec
+
+import (
+	"hash/crc32"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/pkg/envelope"
+)
+
+// A HeldKind says why an input waits.
+type HeldKind string
+
+// The kinds of held input.
+const (
+	// Queued is a record in its stream's queue, holding the keys of the batch that it stopped at.
+	// The head of a queue is a record that failed; the others wait behind it.
+	Queued HeldKind = "queued"
+	// Gap keeps the place in a queue of a record that was discarded.
+	Gap HeldKind = "gap"
+	// Waiter is a resend of a batch that is not final. It is answered when that settles.
+	Waiter HeldKind = "waiter"
+)
+
+// Failures are tried again after 1 s, doubling up to maxBackoff. After MaxFailures an input is
+// quarantined: it has no due time until an operator gives it one.
+const (
+	MaxFailures = 10
+	maxBackoff  = 600 * time.Second
+	newerRetry  = time.Second // for what only a newer instance understands
+)
+
+// A Held is an input that waits, with its bytes.
+type Held struct {
+	ID    envelope.ID
+	Token int64 // random, and new with every write, so that commits can compare it
+	Kind  HeldKind
+	Home  int32 // picks the partition whose owner wakes it
+
+	Account, Stream string
+	Position        int64       // in the stream's queue
+	Batch           int32       // of its turn, the one that it stopped at
+	Key, Type       string      // of that batch's first command
+	Awaits          envelope.ID // the first command of the batch that a waiter waits for
+
+	Since    time.Time
+	Due      time.Time // zero while it waits for something other than time
+	Failures int32
+	Error    string
+	Discard  bool // an operator's word, carried out when it is woken
+
+	Record envelope.Record
+}
+
+// InQueue reports whether the row has a place in its stream's queue.
+func (h *Held) InQueue() bool { return h.Kind == Queued || h.Kind == Gap }
+
+func homeOf(account, name string) int32 {
+	return int32(crc32.ChecksumIEEE(envelope.StreamKey(account, name)) >> 1)
+}
+
+// fail counts a failure and sets when to try again.
+func (h *Held) fail(now time.Time, cause string) {
+	h.Failures++
+	h.Error, h.Due = cause, time.Time{}
+	if h.Failures < MaxFailures {
+		h.Due = now.Add(min(time.Second<<(h.Failures-1), maxBackoff))
+	}
+}
+
+// A heldRow is what a draft knows of one held input.
+type heldRow struct {
+	row     *Held // nil if there is none
+	seen    int64 // the token that it had when it was loaded
+	read    bool
+	changed bool
+}
+
+// noteHeld takes loaded rows, unless a bundle in flight or this draft has changed them since.
+func (d *draft) noteHeld(asked []envelope.ID, found []*Held) {
+	stored := make(map[envelope.ID]*Held, len(found))
+	for _, row := range found {
+		stored[row.ID] = row
+	}
+	for _, id := range asked {
+		if d.held[id] != nil {
+			continue
+		}
+		known := &heldRow{row: stored[id]}
+		for _, f := range d.flights {
+			if earlier := f.held[id]; earlier != nil && earlier.changed {
+				known.row = earlier.row
+			}
+		}
+		if known.row != nil {
+			known.seen = known.row.Token
+		}
+		d.held[id] = known
+	}
+}
+
+// readHeld returns a copy of a row, or nil, and guards it.
+func (d *draft) readHeld(id envelope.ID) *Held {
+	if d.held[id] == nil {
+		d.load(Query{Held: []envelope.ID{id}})
+	}
+	known := d.held[id]
+	if known == nil || known.row == nil {
+		return nil
+	}
+	known.read = true
+	return new(*known.row)
+}
+
+func (d *draft) putHeld(row Held) {
+	row.Token = 1 + rand.Int64N(1<<62)
+	d.setHeld(row.ID, &row)
+}
+
+func (d *draft) setHeld(id envelope.ID, row *Held) {
+	if d.held[id] == nil {
+		d.held[id] = new(heldRow)
+	}
+	d.held[id].row, d.held[id].changed = row, true
+}
+
+func (d *draft) sealHeld() {
+	b := &d.bundle
+	for id, known := range d.held {
+		if known.read && known.seen != 0 {
+			b.HeldGuards = append(b.HeldGuards, Guard[envelope.ID]{id, known.seen})
+		}
+		if known.changed && known.row != nil {
+			b.PutHeld = append(b.PutHeld, known.row)
+		} else if known.changed {
+			b.DeleteHeld = append(b.DeleteHeld, id)
+		}
+	}
+	slices.SortFunc(b.PutHeld, func(a, b *Held) int { return slices.Compare(a.ID[:], b.ID[:]) })
+}
+
+// leave takes a row from where it waits. Positions in a queue stay dense, so that the stream's
+// row alone says which is the head: one that leaves from the middle is replaced by a gap.
+func (d *draft) leave(row *Held) {
+	d.setHeld(row.ID, nil)
+	s := d.stream(Name{Account: row.Account, Name: row.Stream})
+	s.changed = true
+	switch {
+	case !row.InQueue():
+	case row.Position == s.Head:
+		s.Head++
+		s.newHead = true
+	default:
+		d.putHeld(Held{
+			ID: envelope.Child(row.ID, "gap", 0), Kind: Gap, Home: row.Home,
+			Account: row.Account, Stream: row.Stream, Position: row.Position, Since: row.Since,
+		})
+	}
+}

@@ -1,0 +1,79 @@
+package exec
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/onceward/onceward/pkg/envelope"
+)
+
+// An entryChange is what a draft does to one key. A nil entry frees it.
+type entryChange struct {
+	*Entry
+	replaces bool // the key was there before the draft
+}
+
+// entry returns what the journal will hold under a key once the bundles in flight have committed.
+func (d *draft) entry(key Name) *Entry {
+	if change, ok := d.entries[key]; ok {
+		return change.Entry
+	}
+	for _, f := range slices.Backward(d.flights) {
+		if change, ok := f.entries[key]; ok {
+			return change.Entry
+		}
+	}
+	return d.loaded[key]
+}
+
+// putEntry sets a key; wasTaken says whether admission found an entry under it.
+func (d *draft) putEntry(key Name, entry *Entry, wasTaken bool) {
+	if earlier, ok := d.entries[key]; ok {
+		wasTaken = earlier.replaces
+	}
+	d.entries[key] = entryChange{entry, wasTaken}
+}
+
+func (d *draft) sealEntries() {
+	b := &d.bundle
+	b.NewEntries = make([]*Entry, 0, len(d.entries))
+	for key, change := range d.entries {
+		if change.replaces {
+			b.FreedKeys = append(b.FreedKeys, key)
+		}
+		if change.Entry != nil && change.replaces {
+			b.ChangedEntries = append(b.ChangedEntries, change.Entry)
+		} else if change.Entry != nil {
+			b.NewEntries = append(b.NewEntries, change.Entry)
+		}
+	}
+}
+
+// An admission is what the journal says about a batch.
+type admission int
+
+const (
+	fresh    admission = iota // no key is known: decide
+	mismatch                  // a key stands for something else
+	resume                    // admitted, and not yet final
+	settled                   // admitted, and final
+)
+
+// admit judges a batch by the entries under its keys, of which the unknown are nil.
+func admit(commands []envelope.Command, known []*Entry) admission {
+	if !slices.ContainsFunc(known, func(e *Entry) bool { return e != nil }) {
+		return fresh
+	}
+	for i, e := range known {
+		if e == nil || e.Fingerprint != commands[i].Fingerprint || e.lead() != known[0].lead() {
+			return mismatch
+		}
+	}
+	if known[0].Status.Final() {
+		return settled
+	}
+	return resume
+}
+
+// lead returns the first key of the entry's batch.
+func (e *Entry) lead() Name { return Name{e.Key.Account, cmp.Or(e.Lead, e.Key.Name), e.Key.Internal} }

@@ -1,0 +1,195 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/onceward/onceward/pkg/envelope"
+)
+
+const (
+	maxShipmentSegments = 2000
+	maxShipmentBytes    = 16 << 20
+
+	// Other instances' commits are found by looking: often while there are some, seldom when idle.
+	minPoll, maxPoll = 2 * time.Millisecond, 100 * time.Millisecond
+)
+
+// A Relay publishes a deployment's outbox. Only one runs at a time; a new one fences the last.
+type Relay struct {
+	Store           Store
+	Kafka           []kgo.Opt // how to connect
+	TransactionalID string
+	Topic           string         // of the checkpoints: compacted, with one partition
+	MaxBytes        map[string]int // of a batch, by topic
+	Log             *slog.Logger
+
+	Wake   <-chan struct{} // signalled after a local commit
+	Finish <-chan struct{} // once it is closed, Run publishes what is there and returns
+}
+
+// Run publishes until ctx ends, Finish is closed, owns says no or the deployment halts; only the last
+// is an error. It waits out every other failure.
+func (r *Relay) Run(ctx context.Context, owns func(context.Context) (bool, error)) error {
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		err := r.session(ctx, owns)
+		if _, halted := errors.AsType[*HaltError](err); halted {
+			return err
+		}
+		if err == nil || ctx.Err() != nil {
+			return nil
+		}
+		if time.Since(began) > time.Minute {
+			failures = 0
+		}
+		wait := min(50*time.Millisecond<<min(failures, 8), 2*time.Second)
+		r.Log.Warn("cannot publish; nothing is lost, trying again", "error", err, "in", wait)
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// session ships with one Kafka client until anything fails. A client is never used after an error:
+// its transaction may have ended either way, and only fencing it and reading the checkpoint tells.
+func (r *Relay) session(ctx context.Context, owns func(context.Context) (bool, error)) error {
+	client, err := kgo.NewClient(slices.Concat(r.Kafka, []kgo.Opt{
+		kgo.TransactionalID(r.TransactionalID), kgo.TransactionTimeout(kafkaTimeout),
+		kgo.RecordPartitioner(partitioner{r.Topic}), kgo.MaxBufferedRecords(1 << 20), kgo.ProducerLinger(5 * time.Millisecond),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(max(r.MaxBytes[topic], 64<<10)) }),
+	})...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	// Fencing always succeeds, also against a rightful owner, so ask before and after.
+	if owner, err := owns(ctx); err != nil || !owner {
+		return err
+	}
+	if err := fence(ctx, client); err != nil {
+		return err
+	}
+	if owner, err := owns(ctx); err != nil || !owner {
+		return err
+	}
+	checkpoint, standing, err := r.compare(ctx, true)
+	if err != nil {
+		return err
+	}
+	if checkpoint.Shipment > standing.Shipments {
+		if err := r.finish(ctx, checkpoint); err != nil {
+			return err
+		}
+	}
+	return r.shipAll(ctx, client, checkpoint.Shipment)
+}
+
+func fence(ctx context.Context, client *kgo.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	if _, _, err := client.ProducerID(ctx); err != nil {
+		return fmt.Errorf("fencing the last relay: %w", err)
+	}
+	return nil
+}
+
+func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, shipments int64) error {
+	for wait, open := time.Duration(0), true; ctx.Err() == nil; {
+		select {
+		case <-r.Wake:
+		case <-time.After(wait):
+		case <-r.Finish:
+			open = false
+		case <-ctx.Done():
+		}
+		pending, err := r.Store.Pending(ctx, maxShipmentSegments, maxShipmentBytes)
+		if err != nil {
+			return err
+		}
+		if pending.Shipments != shipments {
+			return ErrOutOfStep
+		}
+		if wait = min(max(wait+wait/2, minPoll), maxPoll); len(pending.Segments) > 0 {
+			shipments, wait = shipments+1, 0
+			checkpoint, err := r.ship(ctx, client, shipments, pending.Segments)
+			if err == nil {
+				err = r.finish(ctx, checkpoint)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if !open && !pending.More {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *Relay) ship(ctx context.Context, client *kgo.Client, shipment int64, segments []Segment) (Checkpoint, error) {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	// Flush alone would wait for ever on a record whose broker has gone.
+	defer context.AfterFunc(ctx, client.Close)()
+
+	checkpoint := Checkpoint{Shipment: shipment}
+	if err := client.BeginTransaction(); err != nil {
+		return checkpoint, err
+	}
+	failure := kgo.AbortingFirstErrPromise(client)
+	for _, segment := range segments {
+		checkpoint.Segments = append(checkpoint.Segments, segment.ID)
+		if err := envelope.ReadMessages(segment.Messages, func(m envelope.Message) {
+			client.Produce(ctx, Record(m), failure.Promise())
+		}); err != nil {
+			return checkpoint, fmt.Errorf("segment %d: %w", segment.ID, err)
+		}
+	}
+	record, err := r.checkpointRecord(checkpoint)
+	if err != nil {
+		return checkpoint, err
+	}
+	client.Produce(ctx, record, failure.Promise())
+	// EndTransaction neither flushes nor notices a record that failed.
+	if err := errors.Join(client.Flush(ctx), failure.Err()); err != nil {
+		return checkpoint, err
+	}
+	return checkpoint, client.EndTransaction(ctx, kgo.TryCommit)
+}
+
+func (r *Relay) finish(ctx context.Context, checkpoint Checkpoint) error {
+	err := r.Store.Shipped(ctx, checkpoint)
+	if errors.Is(err, ErrSegmentMissing) {
+		return r.halt(ctx, fmt.Sprintf("shipment %d was published, but Postgres has since lost a commit that was in it", checkpoint.Shipment))
+	}
+	return err
+}
+
+// Record returns a message as a record to produce.
+func Record(m envelope.Message) *kgo.Record {
+	record := &kgo.Record{Topic: m.Topic, Key: m.Key, Value: m.Value}
+	for _, h := range m.Headers {
+		record.Headers = append(record.Headers, kgo.RecordHeader(h))
+	}
+	return record
+}
+
+// partitioner hashes keys as Java does, and keeps checkpoints on partition 0 even if someone
+// adds partitions to their topic.
+type partitioner struct{ checkpoints string }
+
+func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	if topic == p.checkpoints {
+		return kgo.ManualPartitioner().ForTopic(topic)
+	}
+	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
+}

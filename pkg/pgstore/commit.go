@@ -1,0 +1,203 @@
+package pgstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/klauspost/compress/s2"
+
+	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/exec"
+)
+
+// A bundle that did not lock its streams first waits only briefly for a lock: whoever holds it has
+// most likely changed what the bundle read. This also breaks the one cycle that Postgres cannot
+// see, in which a bundle waits for another instance, that for this bundle's successor, and the
+// successor, outside Postgres, for this bundle.
+const optimisticWait = "200ms"
+
+// An UPDATE cannot join its table laterally. Unlike a plain =, = ANY offers no merge or hash join,
+// which likewise leaves the planner one choice: a lookup for each element, in order.
+const (
+	advancePartitions = `UPDATE @.partitions p
+		SET next_offset = greatest(p.next_offset, f.next), leader_epoch = CASE WHEN f.next > 0 THEN f.leader_epoch ELSE p.leader_epoch END
+		FROM unnest($1::text[], $2::int[], $3::bigint[], $4::bigint[], $5::bigint[], $6::int[]) f(topic, partition, epoch, previous, next, leader_epoch)
+		WHERE p.topic = ANY(ARRAY[f.topic]) AND p.partition = ANY(ARRAY[f.partition])
+			AND p.epoch = f.epoch AND (f.next = 0 OR p.next_offset = f.previous)`
+
+	streamArrays = `$1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::int[], $6::int[], $7::json[], $8::bool[], $9::bigint[], $10::bigint[]`
+	streamFields = `id, version, revision, kind, state_version, state_layout, state, completed, queue_head, queue_tail`
+
+	updateStreams = `UPDATE @.streams s
+		SET version = u.version, revision = u.revision, kind = u.kind, state_version = u.state_version, state_layout = u.state_layout,
+			state = u.state, completed = u.completed, queue_head = u.queue_head, queue_tail = u.queue_tail
+		FROM unnest(` + streamArrays + `) u(` + streamFields + `)
+		WHERE s.id = ANY(ARRAY[u.id]) AND s.version = u.version - 1`
+	insertStreams = `INSERT INTO @.streams (` + streamFields + `, account_id, name, internal)
+		SELECT * FROM unnest(` + streamArrays + `, $11::text[], $12::text[], $13::bool[])`
+	guardStreams = `SELECT FROM unnest($1::bigint[], $2::bigint[]) g(id, seen), LATERAL (
+		SELECT FROM @.streams WHERE id = g.id AND version = g.seen LIMIT 1 FOR SHARE) s`
+	guardHeld = `SELECT FROM unnest($1::uuid[], $2::bigint[]) g(id, seen), LATERAL (
+		SELECT FROM @.held WHERE id = g.id AND token = g.seen LIMIT 1 FOR UPDATE) h`
+
+	deleteEntries = `DELETE FROM @.journal j USING unnest($1::text[], $2::text[], $3::bool[]) n(account_id, key, internal)
+		WHERE j.account_id = ANY(ARRAY[n.account_id]) AND j.idempotency_key = ANY(ARRAY[n.key]) AND j.internal = ANY(ARRAY[n.internal])`
+
+	insertDeadLetters = `INSERT INTO @.dead_letters (recorded_at, source_partition, source_offset, account_id, type, cause, message, record)
+		SELECT $1, * FROM unnest($2::int[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::bytea[])`
+	insertSegment = `INSERT INTO @.outbox (id, size, messages) VALUES ($1, $2, $3)`
+)
+
+// Commit implements exec.Store.
+func (s *Store) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
+	t, err := s.begin(ctx, optimisticWait)
+	if err != nil {
+		return err
+	}
+	return t.Commit(ctx, bundle)
+}
+
+func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
+	defer t.Rollback()
+	ctx, cancel := context.WithTimeout(ctx, opTimeout)
+	defer cancel()
+	segment := s2.Encode(nil, bundle.Outputs)
+
+	steps := []func(context.Context, *exec.CommitBundle) error{t.guard, t.copyRows}
+	if bundle.After != nil {
+		// The rows go in while the bundle before is still committing.
+		steps = []func(context.Context, *exec.CommitBundle) error{t.start, t.copyRows, awaitPredecessor, t.guard}
+	}
+	for _, step := range append(steps, t.changeEntries) {
+		if err := step(ctx, bundle); err != nil {
+			return err
+		}
+	}
+
+	b := t.newBatch()
+	b.writeHeld(bundle)
+	b.writeDeadLetters(bundle.At, bundle.DeadLetters)
+	// Last, with the streams locked: a bundle that depends on this one gets a later place.
+	if len(bundle.Outputs) > 0 {
+		b.add(insertSegment, bundle.ID, len(bundle.Outputs), segment)
+	}
+	b.Queue("COMMIT")
+	return b.send(ctx, t.conn)
+}
+
+func (t *tx) start(ctx context.Context, _ *exec.CommitBundle) error {
+	return t.newBatch().send(ctx, t.conn)
+}
+
+func awaitPredecessor(ctx context.Context, bundle *exec.CommitBundle) error { return bundle.After(ctx) }
+
+// guard checks everything that the bundle read, in the statements that write or lock it.
+func (t *tx) guard(ctx context.Context, bundle *exec.CommitBundle) error {
+	b := t.newBatch()
+	fences := slices.SortedFunc(slices.Values(bundle.Fences), func(a, b exec.Fence) int { return comparePartitions(a.Partition, b.Partition) })
+	b.expect(len(fences), exec.ErrFenced, advancePartitions,
+		column(fences, func(f exec.Fence) string { return f.Topic }),
+		column(fences, func(f exec.Fence) int32 { return f.Number }),
+		column(fences, func(f exec.Fence) int64 { return f.Epoch }),
+		column(fences, func(f exec.Fence) int64 { return f.From }),
+		column(fences, func(f exec.Fence) int64 { return f.To }),
+		column(fences, func(f exec.Fence) int32 { return f.LeaderEpoch }))
+
+	var changed, created []*exec.Stream
+	for _, s := range sorted(bundle.Streams, func(a, b *exec.Stream) int { return compareNames(a.Name, b.Name) }) {
+		if s.Version == 1 {
+			created = append(created, s)
+		} else {
+			changed = append(changed, s)
+		}
+	}
+	streamMoved := fmt.Errorf("%w: a stream", exec.ErrConflict)
+	b.expect(len(changed), streamMoved, updateStreams, streamValues(changed)...)
+	b.expect(len(bundle.StreamGuards), streamMoved, guardStreams,
+		column(bundle.StreamGuards, func(g exec.Guard[int64]) int64 { return g.ID }),
+		column(bundle.StreamGuards, func(g exec.Guard[int64]) int64 { return g.Seen }))
+	b.expect(len(created), streamMoved, insertStreams,
+		append(streamValues(created), nameColumns(column(created, func(s *exec.Stream) exec.Name { return s.Name }))...)...)
+	b.expect(len(bundle.HeldGuards), fmt.Errorf("%w: a held input", exec.ErrConflict), guardHeld,
+		column(bundle.HeldGuards, func(g exec.Guard[envelope.ID]) pgtype.UUID { return nullableID(g.ID) }),
+		column(bundle.HeldGuards, func(g exec.Guard[envelope.ID]) int64 { return g.Seen }))
+	return b.send(ctx, t.conn)
+}
+
+func streamValues(streams []*exec.Stream) []any {
+	return []any{
+		column(streams, func(s *exec.Stream) int64 { return s.ID }),
+		column(streams, func(s *exec.Stream) int64 { return s.Version }),
+		column(streams, func(s *exec.Stream) int64 { return s.Revision }),
+		column(streams, func(s *exec.Stream) string { return s.Kind }),
+		column(streams, func(s *exec.Stream) int32 { return s.StateVersion }),
+		column(streams, func(s *exec.Stream) int32 { return s.StateLayout }),
+		column(streams, func(s *exec.Stream) []byte { return s.State }),
+		column(streams, func(s *exec.Stream) bool { return s.Completed }),
+		column(streams, func(s *exec.Stream) int64 { return s.Head }),
+		column(streams, func(s *exec.Stream) int64 { return s.Tail }),
+	}
+}
+
+// copyRows writes in index order: it is faster, and two bundles that share keys cannot deadlock.
+func (t *tx) copyRows(ctx context.Context, bundle *exec.CommitBundle) error {
+	if err := t.copyEntries(ctx, bundle.NewEntries, bundle.ID); err != nil {
+		return err
+	}
+	return t.copy(ctx, copyEvents, eventRows(sorted(bundle.Events, func(a, b *exec.Event) int {
+		if a.StreamID != b.StreamID {
+			return cmp.Compare(a.StreamID, b.StreamID)
+		}
+		return cmp.Compare(a.Revision, b.Revision)
+	})))
+}
+
+func (t *tx) copyEntries(ctx context.Context, entries []*exec.Entry, bundleID int64) error {
+	slices.SortFunc(entries, func(a, b *exec.Entry) int { return compareNames(a.Key, b.Key) })
+	rows, err := entryRows(entries, bundleID)
+	if err != nil {
+		return fmt.Errorf("%w: %w", exec.ErrUnstorable, err)
+	}
+	return t.copy(ctx, copyEntries, rows)
+}
+
+// changeEntries replaces entries that were not final. Their streams' versions guard them.
+func (t *tx) changeEntries(ctx context.Context, bundle *exec.CommitBundle) error {
+	if len(bundle.FreedKeys) == 0 {
+		return nil
+	}
+	b := t.newBatch()
+	b.add(deleteEntries, nameColumns(bundle.FreedKeys)...)
+	if err := b.send(ctx, t.conn); err != nil {
+		return err
+	}
+	return t.copyEntries(ctx, bundle.ChangedEntries, bundle.ID)
+}
+
+func (b *batch) writeDeadLetters(at time.Time, letters []exec.DeadLetter) {
+	if len(letters) == 0 {
+		return
+	}
+	b.add(insertDeadLetters, at,
+		column(letters, func(l exec.DeadLetter) int32 { return l.Record.Source.Partition }),
+		column(letters, func(l exec.DeadLetter) int64 { return l.Record.Source.Offset }),
+		column(letters, func(l exec.DeadLetter) string { return l.Account }),
+		column(letters, func(l exec.DeadLetter) string { return l.Type }),
+		column(letters, func(l exec.DeadLetter) string { return l.Cause.Code }),
+		column(letters, func(l exec.DeadLetter) string { return l.Cause.Message }),
+		column(letters, func(l exec.DeadLetter) []byte { return storedRecord(&l.Record) }))
+}
+
+// sorted returns pointers to rows in order, and leaves the rows where they are.
+func sorted[T any](rows []T, compare func(a, b *T) int) []*T {
+	pointers := make([]*T, len(rows))
+	for i := range rows {
+		pointers[i] = &rows[i]
+	}
+	slices.SortFunc(pointers, compare)
+	return pointers
+}

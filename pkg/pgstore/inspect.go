@@ -1,0 +1,136 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/exec"
+)
+
+// ErrNotFound means that there is no such stream, key or held input.
+var ErrNotFound = errors.New("not found")
+
+// A StreamReport is a stream as an operator sees it.
+type StreamReport struct {
+	Revision  int64            `json:"revision"`
+	State     jsontext.Value   `json:"state"`
+	Completed bool             `json:"completed,omitzero"`
+	Blocked   int64            `json:"blocked,omitzero"` // records in its queue
+	Events    []envelope.Event `json:"events"`
+}
+
+// A KeyReport is the story of one command.
+type KeyReport struct {
+	envelope.Outcome
+	Type          string           `json:"type"`
+	Source        envelope.Source  `json:"source,omitzero"`
+	RecordedAt    envelope.Time    `json:"recorded_at"`
+	Actor         string           `json:"actor,omitzero"`
+	CorrelationID string           `json:"correlation_id,omitzero"`
+	Attempts      int32            `json:"attempts"`
+	Published     bool             `json:"published"`
+	Held          *HeldReport      `json:"held,omitzero"`
+	Events        []envelope.Event `json:"events"` // of its batch
+}
+
+const (
+	findStream = `SELECT ` + streamColumns + ` FROM @.streams s WHERE (account_id, name, internal) = ($1, $2, false)`
+	findEntry  = `SELECT ` + entryColumns + `, s.name, NOT EXISTS (SELECT FROM @.outbox WHERE id = j.bundle_id)
+		FROM @.journal j JOIN @.streams s ON s.id = j.stream_id WHERE (j.account_id, j.idempotency_key) = ($1, $2) ORDER BY j.internal LIMIT 1`
+	findHolder = `SELECT ` + heldColumns + ` FROM @.held h WHERE (account_id, stream, key) = ($1, $2, $3) AND kind = 'queued' AND ` + inQueue
+
+	selectWireEvents = `SELECT ` + entryColumns + `, s.name, ` + eventColumns + ` FROM @.events e JOIN @.streams s ON s.id = e.stream_id
+		JOIN @.journal j ON (j.account_id, j.idempotency_key, j.internal) = (s.account_id, e.idempotency_key, e.internal) `
+	lastEvents = selectWireEvents + `WHERE e.stream_id = $1 AND e.revision <= $2 ORDER BY e.revision DESC, e.index DESC LIMIT $3`
+	eventsAt   = selectWireEvents + `WHERE e.stream_id = $1 AND e.revision = $2 ORDER BY e.index`
+)
+
+func scanWireEvent(row pgx.CollectableRow) (envelope.Event, error) {
+	var event exec.Event
+	var stream string
+	cause, err := scanEntryAnd(row, append([]any{&stream}, eventFields(&event)...)...)
+	return event.Wire(stream, cause), err
+}
+
+func one[T any](rows []T, err error) (row T, _ error) {
+	if err == nil && len(rows) == 0 {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return row, err
+	}
+	return rows[0], nil
+}
+
+// InspectStream returns a stream with its last events, oldest first.
+func (s *Store) InspectStream(ctx context.Context, account, name string, events int) (*StreamReport, error) {
+	stream, err := one(query(ctx, s, scanStream, findStream, account, name))
+	if err == nil && stream.Revision == 0 && stream.Head == stream.Tail {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return nil, err
+	}
+	report := &StreamReport{Revision: stream.Revision, State: stream.State, Completed: stream.Completed, Blocked: stream.Tail - stream.Head}
+	report.Events, err = query(ctx, s, scanWireEvent, lastEvents, stream.ID, stream.Revision, events)
+	slices.Reverse(report.Events)
+	return report, err
+}
+
+// InspectKey returns what became of the command with this key.
+func (s *Store) InspectKey(ctx context.Context, account, key string) (*KeyReport, error) {
+	entry, report, err := s.findEntry(ctx, account, key)
+	if err != nil {
+		return nil, err
+	}
+	lead := entry
+	if entry.Lead != "" {
+		if lead, _, err = s.findEntry(ctx, account, entry.Lead); err != nil {
+			return nil, err
+		}
+	}
+	b := s.newBatch()
+	for pair := range slices.Chunk(slices.Concat([]int64{lead.StreamID, lead.Revision}, lead.Elsewhere), 2) {
+		if lead.Events > 0 {
+			collect(b, &report.Events, scanWireEvent, eventsAt, pair[0], pair[1])
+		}
+	}
+	var holders []*exec.Held
+	if !report.Final {
+		collect(b, &holders, scanHeld, findHolder, account, report.Stream, lead.Key.Name)
+	}
+	if err := b.send(ctx, s.pool); err != nil {
+		return nil, err
+	}
+	// A batch that appended only to other streams left its own at an earlier batch's revision.
+	own := lead.Outcome("").EventIDs
+	report.Events = slices.DeleteFunc(report.Events, func(e envelope.Event) bool { return !slices.Contains(own, e.EventID) })
+	for _, held := range holders {
+		report.Held, report.Attempts = new(reportHeld(held)), held.Failures
+	}
+	return report, nil
+}
+
+func (s *Store) findEntry(ctx context.Context, account, key string) (*exec.Entry, *KeyReport, error) {
+	var stream string
+	var published bool
+	e, err := one(query(ctx, s, func(row pgx.CollectableRow) (*exec.Entry, error) {
+		return scanEntryAnd(row, &stream, &published)
+	}, findEntry, account, key))
+	if err != nil {
+		return nil, nil, err
+	}
+	report := &KeyReport{
+		Outcome: e.Outcome(stream), Type: e.Type, Source: e.Source, RecordedAt: envelope.At(e.At),
+		Actor: e.Actor, CorrelationID: e.CorrelationID, Attempts: 1, Published: published,
+	}
+	if e.Detail != nil {
+		report.Attempts += e.Detail.Failures
+	}
+	return e, report, nil
+}

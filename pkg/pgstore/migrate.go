@@ -1,0 +1,86 @@
+package pgstore
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/jackc/pgx/v5"
+)
+
+//go:embed migrations/*.sql
+var migrationFiles embed.FS
+
+const core = "onceward" // the owner of the built-in migrations
+
+func coreMigrations() (steps []string, err error) {
+	names, err := fs.Glob(migrationFiles, "migrations/*.sql")
+	for _, name := range names {
+		step, readErr := migrationFiles.ReadFile(name)
+		steps, err = append(steps, string(step)), errors.Join(err, readErr)
+	}
+	return steps, err
+}
+
+// Migrate brings the schema up to date, in one transaction. Instances that start together take
+// turns. A schema that is newer is left as it is, so that an older instance can still restart in
+// a rolling deploy.
+func (s *Store) Migrate(ctx context.Context) error {
+	steps, err := coreMigrations()
+	if err != nil {
+		return err
+	}
+	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended($1, 0))`, applicationName(s.name)); err != nil {
+			return err
+		}
+		if err := s.createSchema(ctx, tx); err != nil {
+			return err
+		}
+		return s.migrate(ctx, tx, core, column(steps, s.sql))
+	})
+}
+
+// createSchema looks first, since IF NOT EXISTS needs the right to create even when there is nothing to do.
+func (s *Store) createSchema(ctx context.Context, tx pgx.Tx) error {
+	var hasSchema, hasTable bool
+	if err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1),
+		EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations')`, s.name).Scan(&hasSchema, &hasTable); err != nil || hasTable {
+		return err
+	}
+	if !hasSchema {
+		if _, err := tx.Exec(ctx, "CREATE SCHEMA "+s.schema); err != nil {
+			return err
+		}
+	}
+	_, err := tx.Exec(ctx, s.sql(`CREATE TABLE @.migrations (
+		owner text, version int, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (owner, version))`))
+	return err
+}
+
+func (s *Store) migrate(ctx context.Context, tx pgx.Tx, owner string, steps []string) error {
+	var applied int
+	if err := tx.QueryRow(ctx, s.sql(`SELECT count(*) FROM @.migrations WHERE owner = $1`), owner).Scan(&applied); err != nil {
+		return err
+	}
+	for version := applied + 1; version <= len(steps); version++ {
+		if _, err := tx.Exec(ctx, steps[version-1]); err != nil {
+			return fmt.Errorf("migration %d of %s: %w", version, owner, err)
+		}
+		if _, err := tx.Exec(ctx, s.sql(`INSERT INTO @.migrations (owner, version) VALUES ($1, $2)`), owner, version); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckExists returns an error that says so if the database has no deployment of this name.
+func (s *Store) CheckExists(ctx context.Context) error {
+	var exists bool
+	if err := s.pool.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, s.schema+".journal").Scan(&exists); err != nil || exists {
+		return err
+	}
+	return fmt.Errorf("this database has no deployment named %s; check --name and --database-url, or run migrate", s.name)
+}

@@ -1,0 +1,130 @@
+package processor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/onceward/onceward/internal/decision"
+	"github.com/onceward/onceward/internal/topics"
+	"github.com/onceward/onceward/pkg/domain"
+	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/exec"
+)
+
+// Config says where a deployment lives. A field left at zero takes its default.
+type Config struct {
+	Brokers        []string      // localhost:9092
+	Kafka          []kgo.Opt     // further options for every Kafka client, such as TLS and SASL
+	DatabaseURL    string        // the PG* variables
+	Name           string        // onceward; the topics' prefix, the group, the transactional id and the schema
+	Partitions     int32         // 12; of the topics that are created
+	HTTP           string        // the address of the health checks; none if empty
+	SessionTimeout time.Duration // 10 s
+	Log            *slog.Logger  // slog.Default()
+
+	// Inputs narrows what the deployment's own input topics grant, which is everything, and adds
+	// further input topics.
+	Inputs map[string]Input
+
+	// Ready, if set, is called once, when the processor has first joined its group.
+	Ready func()
+}
+
+// An Input says what the producers of a topic may do. In either list, "*" stands for all.
+type Input struct {
+	Accounts []string `yaml:"accounts"`
+	Roles    []string `yaml:"roles"`
+}
+
+// A ConfigError is a mistake in the configuration or in a domain's declaration. Trying again
+// will not help.
+type ConfigError struct{ Err error }
+
+func (e *ConfigError) Error() string { return e.Err.Error() }
+func (e *ConfigError) Unwrap() error { return e.Err }
+
+var (
+	validName  = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,53}$`) // 54 bytes fit Postgres's application_name
+	validTopic = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,249}$`)
+)
+
+// A plan is a configuration that has been checked, with all that follows from it.
+type plan struct {
+	Config
+	catalog *decision.Catalog
+	topics  topics.Set
+	grants  map[string]exec.Grant
+}
+
+func (c Config) plan(domains []domain.Domain) (*plan, error) {
+	if len(c.Brokers) == 0 {
+		c.Brokers = []string{"localhost:9092"}
+	}
+	c.Name, c.Partitions = cmp.Or(c.Name, "onceward"), cmp.Or(c.Partitions, 12)
+	c.SessionTimeout, c.Log = cmp.Or(c.SessionTimeout, 10*time.Second), cmp.Or(c.Log, slog.Default())
+	c.Kafka = slices.Concat([]kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID(c.Name), kgo.MetadataMinAge(100 * time.Millisecond)}, c.Kafka)
+
+	catalog, err := decision.NewCatalog(domains...)
+	if err != nil {
+		return nil, &ConfigError{err}
+	}
+	p := &plan{Config: c, catalog: catalog}
+	p.topics = topics.Set{Topics: envelope.TopicsOf(c.Name), Published: catalog.Topics, Partitions: c.Partitions}
+	everything := exec.Grant{Accounts: exec.Names{"*"}, Roles: exec.Names{"*"}}
+	p.grants = map[string]exec.Grant{p.topics.Commands: everything}
+	for topic, input := range c.Inputs {
+		p.grants[topic] = exec.Grant{Accounts: input.Accounts, Roles: input.Roles}
+	}
+	p.topics.Inputs = slices.Sorted(maps.Keys(p.grants))
+	if err := p.check(); err != nil {
+		return nil, &ConfigError{err}
+	}
+	return p, nil
+}
+
+func (p *plan) check() error {
+	switch {
+	case !validName.MatchString(p.Name), strings.HasPrefix(p.Name, "pg_"):
+		return fmt.Errorf("name %q must be 1 to 54 letters, digits, dots, dashes or underscores, and not start with pg_", p.Name)
+	case p.Partitions < 1:
+		return errors.New("partitions must be at least 1")
+	case p.SessionTimeout < time.Second:
+		return errors.New("session-timeout must be at least 1s")
+	}
+	if _, _, err := net.SplitHostPort(p.HTTP); err != nil && p.HTTP != "" {
+		return fmt.Errorf("http must be HOST:PORT: %w", err)
+	}
+	if err := kgo.ValidateOpts(p.Kafka...); err != nil {
+		return fmt.Errorf("brokers: %w", err)
+	}
+	own := []string{p.topics.Results, p.topics.Events, p.topics.DeadLetters, p.topics.Checkpoints}
+	for _, topic := range slices.Concat(p.topics.Inputs, p.topics.Published) {
+		if !validTopic.MatchString(topic) {
+			return fmt.Errorf("%q is not a name that a topic can have", topic)
+		}
+		if slices.Contains(own, topic) {
+			return fmt.Errorf("topic %s is an output of the deployment; it can be neither an input nor a domain's topic", topic)
+		}
+	}
+	for topic, grant := range p.grants {
+		if len(grant.Accounts) == 0 {
+			return fmt.Errorf(`inputs: %s grants no account; list some, or "*" for all`, topic)
+		}
+		for _, account := range grant.Accounts {
+			if problem := envelope.CheckName("", account); problem != nil {
+				return fmt.Errorf("inputs: an account of %s %w", topic, problem)
+			}
+		}
+	}
+	return nil
+}

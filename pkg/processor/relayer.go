@@ -1,0 +1,75 @@
+package processor
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/onceward/onceward/pkg/exec"
+	"github.com/onceward/onceward/pkg/outbox"
+	"github.com/onceward/onceward/pkg/pgstore"
+)
+
+// A relayer runs the relay while its instance owns the first partition of the commands topic.
+type relayer struct {
+	*outbox.Relay
+	instance *instance
+	wake     chan struct{}
+	finish   chan struct{}
+
+	mu      sync.Mutex
+	running chan struct{} // closed when the last relay that was started has returned
+}
+
+func newRelayer(n *instance, maxBytes map[string]int) *relayer {
+	r := &relayer{Relay: n.Deployment.relay(), instance: n, wake: make(chan struct{}, 1), finish: make(chan struct{}), running: make(chan struct{})}
+	r.MaxBytes, r.Wake, r.Finish = maxBytes, r.wake, r.finish
+	close(r.running)
+	return r
+}
+
+func (r *relayer) runIfFirst(lease *exec.Lease) {
+	n := r.instance
+	if lease.Partition != (exec.Partition{Topic: n.topics.Commands}) {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	previous, running := r.running, make(chan struct{})
+	r.running = running
+	go func() {
+		defer close(running)
+		<-previous
+		ctx, cancel := context.WithCancel(lease.Context())
+		defer cancel()
+		defer context.AfterFunc(n.work, cancel)()
+		if err := r.Run(ctx, func(ctx context.Context) (bool, error) { return n.owns(ctx, lease) }); err != nil {
+			n.stop(err)
+		}
+	}()
+}
+
+func (n *instance) owns(ctx context.Context, lease *exec.Lease) (bool, error) {
+	stored, err := n.Store.Partitions(ctx)
+	return slices.ContainsFunc(stored, func(p pgstore.Partition) bool { return p.Partition == lease.Partition && p.Epoch == lease.Epoch }), err
+}
+
+func (r *relayer) nudge() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// flush lets the relay publish what has been committed, and waits for it to return.
+func (r *relayer) flush() {
+	close(r.finish)
+	r.wait()
+}
+
+func (r *relayer) wait() {
+	r.mu.Lock()
+	running := r.running
+	r.mu.Unlock()
+	<-running
+}

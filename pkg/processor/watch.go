@@ -1,0 +1,90 @@
+package processor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/pkg/outbox"
+)
+
+const (
+	watchInterval  = time.Second
+	announceEvery  = time.Minute
+	maxOutboxBytes = 512 << 20 // before compression; more pauses intake
+)
+
+// watch does the instance's periodic duties.
+func (n *instance) watch(ctx context.Context) {
+	for announced := time.Now(); ; {
+		select {
+		case <-time.After(watchInterval):
+		case <-ctx.Done():
+			return
+		}
+		err := n.check(ctx)
+		if err == nil && time.Since(announced) > announceEvery {
+			announced, err = time.Now(), n.Store.Announce(ctx, n.catalog.Vocabulary())
+		}
+		if err != nil && ctx.Err() == nil {
+			n.Log.Debug("cannot watch the deployment", "error", err)
+		}
+	}
+}
+
+func (n *instance) check(ctx context.Context) error {
+	ended, err := n.Store.EndFrozen(ctx, n.SessionTimeout)
+	if err != nil {
+		n.Log.Warn("cannot look for frozen instances", "error", err)
+	} else if ended > 0 {
+		n.Log.Warn("ended the connections of a frozen instance, which held locks", "connections", ended)
+	}
+	health, err := n.Store.Health(ctx)
+	if err != nil {
+		return err
+	}
+	if health.Halted != "" {
+		n.stop(&outbox.HaltError{Cause: health.Halted})
+	}
+	if full := health.OutboxBytes > maxOutboxBytes; n.intake.set(full) && full {
+		n.Log.Warn("intake is paused until the outbox has been published", "bytes", health.OutboxBytes)
+	}
+	return n.consumer.CheckLeases(ctx)
+}
+
+// A gate holds up those who wait while it is shut. The zero value is open.
+type gate struct {
+	mu     sync.Mutex
+	opened chan struct{} // nil while it is open
+}
+
+// set reports whether the gate changed.
+func (g *gate) set(shut bool) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case shut == (g.opened != nil):
+		return false
+	case shut:
+		g.opened = make(chan struct{})
+	default:
+		close(g.opened)
+		g.opened = nil
+	}
+	return true
+}
+
+func (g *gate) wait(ctx context.Context) error {
+	g.mu.Lock()
+	opened := g.opened
+	g.mu.Unlock()
+	if opened == nil {
+		return nil
+	}
+	select {
+	case <-opened:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
