@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/money"
@@ -11,6 +12,7 @@ import (
 type Open struct {
 	Currency       string      `json:"currency"`
 	OverdraftLimit *money.Text `json:"overdraft_limit,omitzero"`
+	ConfirmAbove   *money.Text `json:"confirm_above,omitzero"`
 }
 
 // Decide implements domain.Command.
@@ -28,6 +30,13 @@ func (c Open) Decide(w *domain.Stream[Wallet]) error {
 		if opened.OverdraftLimit, err = parseLimit("overdraft_limit", *c.OverdraftLimit, c.Currency); err != nil {
 			return err
 		}
+	}
+	if c.ConfirmAbove != nil {
+		limit, err := parseLimit("confirm_above", *c.ConfirmAbove, c.Currency)
+		if err != nil {
+			return err
+		}
+		opened.ConfirmAbove = &limit
 	}
 	return w.Emit(opened)
 }
@@ -80,8 +89,18 @@ func (c Transfer) Decide(w *domain.Stream[Wallet]) error {
 	case to.State.Currency != w.State.Currency:
 		return domain.Refusef("currency_mismatch", "%s holds %s, and %s holds %s", w.Ref(), w.State.Currency, c.To, to.State.Currency)
 	default:
-		return errors.Join(debit(w, amount), credit(to, amount))
+		if err := debit(w, amount); err != nil {
+			return err
+		}
+		return errors.Join(credit(to, amount), confirmIfLarge(w, amount, string(c.To)))
 	}
+}
+
+func confirmIfLarge(w *domain.Stream[Wallet], amount money.Amount, to string) error {
+	if limit := w.State.ConfirmAbove; limit == nil || amount.Cmp(*limit) <= 0 {
+		return nil
+	}
+	return w.Confirm(domain.Card{Summary: fmt.Sprintf("%s %s to %s", amount, w.State.Currency, to), SecondActor: true})
 }
 
 func notFound(w *domain.Stream[Wallet]) error {

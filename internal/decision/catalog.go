@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
+
+	"github.com/onceward/onceward/pkg/envelope"
 )
 
 // A Domain is what its parts have registered under one name.
@@ -16,7 +19,25 @@ type Domain struct {
 	Upcasts  []Upcast
 	Topics   []string
 	Errors   []error
+
+	Occurrences []Type
+	Triggers    []Trigger
+	Projections []Projection
 }
+
+// A Trigger raises an occurrence by the clock, or when a process starts or stops.
+type Trigger struct {
+	Name, Namespace string
+	Kind            envelope.OccurrenceKind
+	Handler         Value
+	// Next returns the first due time of a clock rule after t, or zero if there is none.
+	Next func(t time.Time) time.Time
+	// MaxAge, if set, skips due times that are older.
+	MaxAge time.Duration
+}
+
+// A Projection is a read model. Only the store that runs it knows more of it.
+type Projection interface{ ProjectionName() string }
 
 // NewType describes a type of the domain. An error is kept for NewCatalog to report.
 func (d *Domain) NewType(name string, sample Value) Type {
@@ -44,19 +65,27 @@ type CommandType struct {
 	Kind          *Kind
 	Role          string
 	NeedsRevision bool
+	FollowUpOnly  bool
+	Transactional bool
+	Alone         bool // in its batch
+	External      *External
 	Decide        func(command Value, on *View) error
 }
 
 // A Catalog is every type that a processor knows.
 type Catalog struct {
-	Topics []string // those that handlers publish to
+	Topics      []string // those that handlers publish to
+	Triggers    map[string]Trigger
+	Projections []Projection
 
-	kinds        map[string]*Kind
-	commands     map[string]*CommandType
-	events       map[string]*EventType
-	kindByType   map[reflect.Type]*Kind
-	commandTypes map[reflect.Type]*CommandType
-	eventTypes   map[reflect.Type]*EventType
+	occurrences     map[string]*Type
+	occurrenceTypes map[reflect.Type]*Type
+	kinds           map[string]*Kind
+	commands        map[string]*CommandType
+	events          map[string]*EventType
+	kindByType      map[reflect.Type]*Kind
+	commandTypes    map[reflect.Type]*CommandType
+	eventTypes      map[reflect.Type]*EventType
 }
 
 // NewCatalog joins domains, and reports everything that is wrong with their declarations.
@@ -65,7 +94,9 @@ func NewCatalog(domains ...*Domain) (*Catalog, error) {
 		kinds: map[string]*Kind{}, commands: map[string]*CommandType{}, events: map[string]*EventType{},
 		kindByType: map[reflect.Type]*Kind{}, commandTypes: map[reflect.Type]*CommandType{}, eventTypes: map[reflect.Type]*EventType{},
 	}
-	var errs []error
+	c.Triggers, c.occurrences, c.occurrenceTypes = map[string]Trigger{}, map[string]*Type{}, map[reflect.Type]*Type{}
+	answer := answerCardType()
+	errs := []error{register(c.commands, c.commandTypes, &answer.Type, answer)}
 	for _, d := range domains {
 		if err := errors.Join(d.Errors...); err != nil {
 			errs = append(errs, err)
@@ -75,10 +106,14 @@ func NewCatalog(domains ...*Domain) (*Catalog, error) {
 			errs = append(errs, register(c.kinds, c.kindByType, &d.Kind.Type, d.Kind))
 		}
 		for _, t := range d.Commands {
-			errs = append(errs, register(c.commands, c.commandTypes, &t.Type, t))
+			errs = append(errs, register(c.commands, c.commandTypes, &t.Type, new(*t))) // a copy: catalogs share domains
 		}
+		for _, t := range d.Occurrences {
+			errs = append(errs, register(c.occurrences, c.occurrenceTypes, &t, &t))
+		}
+		errs = append(errs, c.addTriggers(d.Triggers), c.addProjections(d.Projections))
 		for _, t := range d.Events {
-			own := *t // upcasts change it, and catalogs share domains
+			own := *t
 			own.Version, own.upcasts = 1, map[int32]Upcast{}
 			errs = append(errs, register(c.events, c.eventTypes, &own.Type, &own))
 		}
@@ -113,6 +148,40 @@ func (c *Catalog) addUpcasts(upcasts []Upcast) error {
 	return nil
 }
 
+func (c *Catalog) addTriggers(triggers []Trigger) error {
+	for _, trigger := range triggers {
+		if _, taken := c.Triggers[trigger.Name]; taken {
+			return fmt.Errorf("the trigger %s is declared twice", trigger.Name)
+		}
+		if _, err := c.OccurrenceOf(trigger.Handler); err != nil {
+			return fmt.Errorf("trigger %s: %w", trigger.Name, err)
+		}
+		c.Triggers[trigger.Name] = trigger
+	}
+	return nil
+}
+
+func (c *Catalog) addProjections(projections []Projection) error {
+	for _, p := range projections {
+		if slices.ContainsFunc(c.Projections, func(other Projection) bool { return other.ProjectionName() == p.ProjectionName() }) {
+			return fmt.Errorf("the projection %s is declared twice", p.ProjectionName())
+		}
+		c.Projections = append(c.Projections, p)
+	}
+	return nil
+}
+
+// Occurrence returns the occurrence type with this name, or nil.
+func (c *Catalog) Occurrence(name string) *Type { return c.occurrences[name] }
+
+// OccurrenceOf returns the type that an occurrence's handler was declared as.
+func (c *Catalog) OccurrenceOf(handler Value) (*Type, error) {
+	if t := c.occurrenceTypes[goTypeOf(handler)]; t != nil {
+		return t, nil
+	}
+	return nil, fmt.Errorf("%T is not among a domain's Handlers", handler)
+}
+
 // Kind returns the kind with this name, or nil.
 func (c *Catalog) Kind(name string) *Kind { return c.kinds[name] }
 
@@ -133,20 +202,4 @@ func (c *Catalog) EventOf(event Value) (*EventType, error) {
 		return t, nil
 	}
 	return nil, fmt.Errorf("%T is not among a domain's Events", event)
-}
-
-// A Term is a command type, or one member of its payload, that an instance understands.
-type Term struct{ Type, Member string }
-
-// A Vocabulary is what instances understand, with the role that each term's command needs.
-type Vocabulary map[Term]string
-
-// Vocabulary returns what this catalog understands.
-func (c *Catalog) Vocabulary() Vocabulary {
-	terms := Vocabulary{}
-	for name, t := range c.commands {
-		terms[Term{Type: name}] = t.Role
-		t.shape.members(map[*shape]bool{}, func(member string, _ *shape) { terms[Term{name, member}] = t.Role })
-	}
-	return terms
 }

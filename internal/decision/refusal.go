@@ -48,13 +48,14 @@ func Refusals(err error) []*Refusal {
 	return nil
 }
 
-// validate runs a command's own check, whose every error is a refusal.
-func validate(command Value) error {
+// Validate runs a command's own check, whose every error is a refusal.
+func Validate(command Value) (err error) {
+	defer Recover(&err)
 	checked, ok := command.(interface{ Validate() error })
 	if !ok {
 		return nil
 	}
-	err := checked.Validate()
+	err = checked.Validate()
 	if err == nil || Refusals(err) != nil {
 		return err
 	}

@@ -204,10 +204,3 @@ var separators = strings.NewReplacer("_", "", "-", "")
 
 // Fold returns the one spelling of a member's name that all its spellings share.
 func Fold(name string) string { return strings.ToLower(separators.Replace(name)) }
-
-// HasMember reports whether the type has a member of this name at any depth.
-func (t *Type) HasMember(name string) (found bool) {
-	name = Fold(name)
-	t.shape.members(map[*shape]bool{}, func(member string, _ *shape) { found = found || member == name })
-	return found
-}

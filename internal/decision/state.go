@@ -64,22 +64,37 @@ type Upcast struct {
 // ErrNewer marks data that a newer release of the domain wrote.
 var ErrNewer = errors.New("only a newer instance understands it")
 
-// Replay applies a stored event to a state, upcasting it first.
-func (c *Catalog) Replay(state State, name string, version int32, payload []byte) (err error) {
+// ErrNotNow marks a failure that will pass by itself, and so counts as no attempt.
+var ErrNotNow = errors.New("it cannot run yet")
+
+// DecodeEvent returns a stored event as today's type. It returns nil for one of version 0, which
+// only notes something and has no type.
+func (c *Catalog) DecodeEvent(name string, version int32, payload []byte) (event Value, err error) {
 	defer Recover(&err)
 	t := c.events[name]
-	if t == nil || version > t.Version {
-		return fmt.Errorf("event %s version %d: %w", name, version, ErrNewer)
+	switch {
+	case version == 0:
+		return nil, nil
+	case t == nil || version > t.Version:
+		return nil, fmt.Errorf("event %s version %d: %w", name, version, ErrNewer)
 	}
 	stored, convert := &t.Type, func(v Value) Value { return v }
 	if version < t.Version {
 		upcast := t.upcasts[version]
 		stored, convert = &upcast.Old, upcast.Convert
 	}
-	event, err := stored.decodeStored(payload)
-	if err != nil {
-		return fmt.Errorf("event %s version %d no longer fits its type and needs an Upcast: %w", name, version, err)
+	if event, err = stored.decodeStored(payload); err != nil {
+		return nil, fmt.Errorf("event %s version %d no longer fits its type and needs an Upcast: %w", name, version, err)
 	}
-	state.Apply(convert(event))
-	return nil
+	return convert(event), nil
+}
+
+// Replay applies a stored event to a state.
+func (c *Catalog) Replay(state State, name string, version int32, payload []byte) (err error) {
+	defer Recover(&err)
+	event, err := c.DecodeEvent(name, version, payload)
+	if event != nil {
+		state.Apply(event)
+	}
+	return err
 }

@@ -20,10 +20,11 @@ type Value any
 
 // A Type is a user's Go type under its name on the wire.
 type Type struct {
-	Name   string
-	goType reflect.Type
-	shape  *shape
-	flat   bool // assignment copies it whole
+	Name    string
+	goType  reflect.Type
+	shape   *shape
+	flat    bool // assignment copies it whole
+	pointer bool // it was declared as one
 }
 
 // NewType describes the type of sample, or says why JSON could not carry it whole.
@@ -35,6 +36,7 @@ func NewType(name string, sample Value) (Type, error) {
 		return Type{}, fmt.Errorf("the name %q %w", name, problem)
 	}
 	t := Type{Name: name, goType: goTypeOf(sample), flat: isFlat(reflect.TypeOf(sample))}
+	t.pointer = t.goType != reflect.TypeOf(sample)
 	var err error
 	if t.shape, err = shapeOf(t.goType, map[reflect.Type]*shape{}); err != nil {
 		return Type{}, fmt.Errorf("%s: %w", name, err)
@@ -84,14 +86,26 @@ func (t *Type) DecodePayload(data jsontext.Value) (Payload, *envelope.Problem) {
 	return Payload{Value: value.Interface(), Streams: found.streams}, nil
 }
 
+// Streams returns what a value's Ref fields name, as far as those are names that a stream can have.
+func (t *Type) Streams(v Value) []string {
+	var found findings
+	if t.shape.search(reflect.Indirect(reflect.ValueOf(v)), &found) != nil {
+		return nil
+	}
+	return found.streams
+}
+
 // decodeStored reads what Encode wrote. A member that the type lacks is an error: dropping it
 // would silently change a state.
 func (t *Type) decodeStored(data []byte) (Value, error) {
-	value := reflect.New(t.goType).Interface()
-	if problem := envelope.Unmarshal(data, value); problem != nil {
+	value := reflect.New(t.goType)
+	if problem := envelope.Unmarshal(data, value.Interface()); problem != nil {
 		return nil, problem.Within("payload").Sentence()
 	}
-	return value, nil
+	if !t.pointer {
+		value = value.Elem()
+	}
+	return value.Interface(), nil
 }
 
 var deterministic = json.Deterministic(true)

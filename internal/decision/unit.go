@@ -1,7 +1,6 @@
 package decision
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,7 @@ import (
 
 // A World is where a unit reads. It remembers what was read, to guard it at commit.
 type World interface {
-	// Open returns a stream of the unit's account with its State loaded.
+	// Open returns a stream of the unit's account, with its State loaded unless kind is nil.
 	Open(account, name string, kind *Kind) (*Base, error)
 	// Holder returns the stream that holds a claim, or "".
 	Holder(account, claim string) (string, error)
@@ -36,6 +35,11 @@ type Request struct {
 	Account, Actor, CorrelationID string
 	Metadata                      jsontext.Value
 	Now                           time.Time
+
+	Effect        bool // it is an occurrence's
+	Confirmed     bool // by a card, at the stream's present revision
+	Settling      bool // an external call
+	Transactional bool
 }
 
 // A Unit is one batch's decision: handlers work on copies, and what they do is only listed in
@@ -49,6 +53,8 @@ type Unit struct {
 	CommandID envelope.ID
 
 	ctx     context.Context
+	inside  context.Context // for handlers; made when one asks
+	frame   *Frame
 	catalog *Catalog
 	world   World
 	command int      // its place in the batch
@@ -63,6 +69,9 @@ type Writes struct {
 	Claims    []Claim
 	Messages  []envelope.Message
 	Responses []Response
+	Timers    []Timer
+	FollowUps []FollowUp
+	Completed []*View
 }
 
 // An Event is an event that a unit emitted.
@@ -74,6 +83,7 @@ type Event struct {
 	Payload jsontext.Value
 	Command int
 	Nested  []string
+	Direct  bool // it stays if the unit is refused
 }
 
 // A Claim gives a unique value to a stream, or frees it if Holder is empty.
@@ -83,17 +93,6 @@ type Claim struct{ Name, Holder string }
 type Response struct {
 	Command int
 	Body    jsontext.Value
-}
-
-// A View is one stream within a unit.
-type View struct {
-	Unit  *Unit
-	Name  string
-	Kind  *Kind
-	Base  *Base
-	State State // a copy, with the unit's events applied
-
-	Emitted int32
 }
 
 const (
@@ -113,32 +112,50 @@ func (u *Unit) Begin(ctx context.Context, catalog *Catalog, world World, request
 }
 
 // Run decides the nth command of the batch. An error ends the unit.
-func (u *Unit) Run(n int, key string, id envelope.ID, stream string, t *CommandType, command Value) (err error) {
-	defer func() { err = cmp.Or(u.fault, err) }()
-	defer Recover(&err)
-	u.command, u.Key, u.CommandID, u.ids = n, key, id, 0
+func (u *Unit) Run(n int, key string, id envelope.ID, stream string, t *CommandType, command Value) error {
 	command = t.Copy(command) // it may be decided again
-	if err := validate(command); err != nil {
+	if err := Validate(command); err != nil {
 		return err
 	}
+	return u.run(n, key, id, stream, t, func(on *View) error { return t.Decide(command, on) })
+}
+
+func (u *Unit) run(n int, key string, id envelope.ID, stream string, t *CommandType, decide func(*View) error) (err error) {
+	defer func() {
+		if u.frame != nil {
+			_ = u.Fail(u.frame.Leave())
+			u.inside, u.frame = nil, nil
+		}
+		// A refusal or a failure that the handler returns comes before its wish for a card.
+		if _, card := u.fault.(*NeedsCard); u.fault != nil && (!card || err == nil || errors.Is(err, u.fault)) { //nolint:errorlint // never wrapped
+			err = u.fault
+		}
+	}()
+	defer Recover(&err)
+	u.command, u.Key, u.CommandID, u.ids = n, key, id, 0
 	view := u.open(stream, t.Kind)
 	if u.fault != nil {
 		return u.fault
 	}
-	return t.Decide(command, view)
+	return decide(view)
 }
 
 // Fail ends the unit with err whatever its handler goes on to return, and returns err.
 // A handler that ignores an error must not commit half of what it meant.
 func (u *Unit) Fail(err error) error {
-	if u.fault == nil || Refusals(u.fault) != nil && Refusals(err) == nil {
+	if err != nil && (u.fault == nil || Refusals(u.fault) != nil && Refusals(err) == nil) {
 		u.fault = err
 	}
 	return err
 }
 
 // Context returns the context of the unit's handlers.
-func (u *Unit) Context() context.Context { return u.ctx }
+func (u *Unit) Context() context.Context {
+	if u.frame == nil {
+		u.inside, u.frame = Enter(u.ctx, u)
+	}
+	return u.inside
+}
 
 // NewID returns an id that is the same whenever this command is decided.
 func (u *Unit) NewID() envelope.ID {
@@ -161,11 +178,16 @@ func (u *Unit) open(name string, kind *Kind) *View {
 	base, err := u.load(name, kind)
 	if err != nil {
 		_ = u.Fail(err)
-		base = &Base{State: kind.New()}
+		if base = new(Base); kind != nil {
+			base.State = kind.New()
+		}
 	}
 	if base.view == nil {
-		base.view = &View{Unit: u, Name: name, Kind: kind, Base: base, State: kind.New()}
-		base.view.State.CopyFrom(base.State, kind)
+		base.view = &View{Unit: u, Name: name, Kind: kind, Base: base}
+		if kind != nil {
+			base.view.State = kind.New()
+			base.view.State.CopyFrom(base.State, kind)
+		}
 		u.Views = append(u.Views, base.view)
 	}
 	return base.view
@@ -185,96 +207,6 @@ func (u *Unit) load(name string, kind *Kind) (*Base, error) {
 // WrongKind refuses a command that takes a stream for something that it is not.
 func WrongKind(stream, is string, wanted *Kind) error {
 	return &Refusal{Category: Constraint, Code: "wrong_stream_kind", Message: fmt.Sprintf("%s is a stream of %s, not of %s", stream, is, wanted.Name)}
-}
-
-// Emit appends an event to the view.
-func (v *View) Emit(event Value) error {
-	u := v.Unit
-	t, err := u.catalog.EventOf(event)
-	if err != nil {
-		return u.Fail(err)
-	}
-	payload, err := Encode(event)
-	if err != nil {
-		return u.Fail(fmt.Errorf("event %s: %w", t.Name, err))
-	}
-	u.Events = append(u.Events, Event{v, v.Emitted, t, t.Copy(event), payload, u.command, u.nested})
-	v.apply(t, event)
-	return nil
-}
-
-func (v *View) apply(t *EventType, event Value) {
-	v.Emitted++
-	v.State.Apply(t.Copy(event))
-}
-
-// Nest decides a command inside the running one. If it returns an error, what it did is undone.
-func (v *View) Nest(command Value) error {
-	u := v.Unit
-	t, err := u.catalog.CommandOf(command)
-	if err == nil && len(u.nested) == maxNestedDepth {
-		err = errors.New("commands are nested more than 64 deep")
-	}
-	if err != nil {
-		return u.Fail(err)
-	}
-	if err := validate(command); err != nil {
-		return err
-	}
-	before, outer := u.Writes, u.nested
-	u.nested = append(slices.Clip(outer), t.Name)
-	err = t.Decide(command, v)
-	u.nested, u.Responses = outer, before.Responses
-	if err != nil {
-		u.restore(before)
-	}
-	return err
-}
-
-func (u *Unit) restore(savepoint Writes) {
-	u.Writes = savepoint
-	for _, view := range u.Views {
-		view.State.CopyFrom(view.Base.State, view.Kind)
-		view.Emitted = 0
-	}
-	for _, e := range u.Events {
-		e.View.apply(e.Type, e.Value)
-	}
-}
-
-// Claim gives the view's stream a value that no other stream of the account may hold.
-func (v *View) Claim(scope, value string) error {
-	name, holder, err := v.Unit.holder(scope, value)
-	switch {
-	case err != nil || holder == v.Name:
-		return err
-	case holder != "":
-		return &Refusal{Category: Constraint, Code: "already_claimed", Member: scope, Message: "another stream holds this " + scope}
-	}
-	v.Unit.Claims = append(v.Unit.Claims, Claim{name, v.Name})
-	return nil
-}
-
-// Release frees a value if the view's stream holds it.
-func (v *View) Release(scope, value string) error {
-	name, holder, err := v.Unit.holder(scope, value)
-	if holder == v.Name {
-		v.Unit.Claims = append(v.Unit.Claims, Claim{Name: name})
-	}
-	return err
-}
-
-func (u *Unit) holder(scope, value string) (name, holder string, err error) {
-	name = envelope.Derive("claim", scope, value).String()
-	for _, claim := range slices.Backward(u.Claims) {
-		if claim.Name == name {
-			return name, claim.Holder, nil
-		}
-	}
-	if holder, err = u.world.Holder(u.Account, name); err != nil {
-		return name, "", u.Fail(err)
-	}
-	return name, holder, nil
 }
 
 // Respond sets what the running command tells its sender.

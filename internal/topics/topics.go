@@ -50,6 +50,7 @@ func (s Set) list() []topic {
 		{s.Events, s.Partitions, usualMaxBytes, false, true},
 		{s.DeadLetters, s.Partitions, roomyMaxBytes, false, true},
 		{s.Checkpoints, 1, usualMaxBytes, true, true},
+		{s.Calls, 1, usualMaxBytes, false, true},
 	}
 	for _, name := range s.Published {
 		list = append(list, topic{name, s.Partitions, usualMaxBytes, false, true})

@@ -28,28 +28,33 @@ const (
 )
 
 type settings struct {
-	Config         string        `help:"A YAML or JSON file with any of these flags as keys, and the inputs' grants." placeholder:"FILE"`
-	Brokers        []string      `help:"Kafka brokers, comma-separated." default:"localhost:9092"`
-	DatabaseURL    string        `help:"Postgres; the PG* variables if not given." placeholder:"URL"`
-	Name           string        `help:"The deployment: topic prefix, consumer group, transactional id and schema." default:"onceward"`
-	Partitions     int32         `help:"Partitions of the topics that are created." default:"12"`
-	HTTP           string        `help:"Address of the health checks; empty for none." default:"127.0.0.1:8080"`
-	SessionTimeout time.Duration `help:"A dead or frozen instance's work moves within about twice this." default:"10s"`
-	Dir            string        `help:"Where dev keeps its data, and where the other commands find a dev that is running." default:".onceward"`
-	LogLevel       slog.Level    `help:"debug, info, warn or error." default:"info"`
+	Config          string        `help:"A YAML or JSON file with any of these flags as keys, and the inputs' grants." placeholder:"FILE"`
+	Brokers         []string      `help:"Kafka brokers, comma-separated." default:"localhost:9092"`
+	DatabaseURL     string        `help:"Postgres; the PG* variables if not given." placeholder:"URL"`
+	Name            string        `help:"The deployment: topic prefix, consumer group, transactional id and schema." default:"onceward"`
+	Partitions      int32         `help:"Partitions of the topics that are created." default:"12"`
+	HTTP            string        `help:"Address of the health checks; empty for none." default:"127.0.0.1:8080"`
+	SessionTimeout  time.Duration `help:"A dead or frozen instance's work moves within about twice this." default:"10s"`
+	External        []string      `help:"An external command over HTTP; repeatable." placeholder:"TYPE=URL" sep:" "`
+	ExternalTimeout time.Duration `help:"How long an external call may take before its outcome is unknown." default:"10s"`
+	Dir             string        `help:"Where dev keeps its data, and where the other commands find a dev that is running." default:".onceward"`
+	LogLevel        slog.Level    `help:"debug, info, warn or error." default:"info"`
 }
 
 type commands struct {
 	Settings settings `embed:""`
 
-	Run     runCommand     `cmd:"" help:"Migrate, create missing topics and process."`
-	Dev     devCommand     `cmd:"" help:"Run on an embedded broker and a private Postgres."`
-	Migrate migrateCommand `cmd:"" help:"Create or update the schema and the topics."`
-	Send    sendCommand    `cmd:"" help:"Send records and print their results."`
-	Inspect inspectCommand `cmd:"" help:"Show a stream, or what became of a key."`
-	Audit   auditCommand   `cmd:"" help:"Check the promises against the stored data."`
-	Parked  parkedCommand  `cmd:"" help:"List, retry or discard inputs whose handler failed."`
-	Resume  resumeCommand  `cmd:"" help:"Show what has halted, and let it go on."`
+	Run         runCommand         `cmd:"" help:"Migrate, create missing topics and process."`
+	Dev         devCommand         `cmd:"" help:"Run on an embedded broker and a private Postgres."`
+	Migrate     migrateCommand     `cmd:"" help:"Create or update the schema and the topics."`
+	Send        sendCommand        `cmd:"" help:"Send records and print their results."`
+	Inspect     inspectCommand     `cmd:"" help:"Show a stream, or what became of a key."`
+	Audit       auditCommand       `cmd:"" help:"Check the promises against the stored data."`
+	Parked      parkedCommand      `cmd:"" help:"List, retry or discard inputs whose handler failed."`
+	Cards       cardsCommand       `cmd:"" help:"List confirmation cards."`
+	Unknown     unknownCommand     `cmd:"" help:"List or resolve external calls whose outcome is not known."`
+	Projections projectionsCommand `cmd:"" help:"Rebuild read models."`
+	Resume      resumeCommand      `cmd:"" help:"Show what has halted, and let it go on."`
 }
 
 // An app is what every command runs with.
@@ -57,7 +62,7 @@ type app struct {
 	settings
 	ctx            context.Context
 	domains        []domain.Domain
-	inputs         map[string]processor.Input
+	file           configFile
 	stdin          io.Reader
 	stdout, stderr io.Writer
 }
@@ -82,7 +87,7 @@ func (a *app) main(args []string) int {
 	call, err := a.parse(args)
 	if err != nil {
 		err = &processor.ConfigError{Err: err}
-	} else {
+	} else if err = a.addExternals(); err == nil {
 		err = call.Run(a)
 	}
 	if err == nil {
@@ -115,7 +120,7 @@ func (a *app) parse(args []string) (*kong.Context, error) {
 	}
 	file, err := readConfig(path)
 	if err == nil {
-		a.inputs = file.Inputs
+		a.file = *file
 		call, err = a.parseWith(args, file)
 	}
 	if err != nil {
@@ -142,16 +147,34 @@ func (a *app) parseWith(args []string, file *configFile) (*kong.Context, error) 
 	for i, broker := range a.Brokers {
 		a.Brokers[i] = strings.TrimSpace(broker)
 	}
-	if err == nil && (a.Name == "" || a.Partitions == 0 || a.SessionTimeout == 0 || len(a.Brokers) == 0) {
-		err = errors.New("name, brokers, partitions and session-timeout cannot be empty or 0")
+	if err == nil && (a.Name == "" || a.Partitions == 0 || a.SessionTimeout == 0 || a.ExternalTimeout == 0 || len(a.Brokers) == 0) {
+		err = errors.New("name, brokers, partitions and the timeouts cannot be empty or 0")
 	}
 	return call, err
+}
+
+// addExternals lays the flag's URLs over what the file says of the same types.
+func (a *app) addExternals() error {
+	if a.file.Externals == nil {
+		a.file.Externals = map[string]processor.External{}
+	}
+	for _, flag := range a.External {
+		name, url, ok := strings.Cut(flag, "=")
+		if !ok || strings.Contains(name, "://") {
+			return usagef("--external takes TYPE=URL")
+		}
+		external := a.file.Externals[name]
+		external.URL = url
+		a.file.Externals[name] = external
+	}
+	return nil
 }
 
 func (a *app) config() processor.Config {
 	return processor.Config{
 		Brokers: a.Brokers, DatabaseURL: a.DatabaseURL, Name: a.Name, Partitions: a.Partitions, HTTP: a.HTTP,
-		SessionTimeout: a.SessionTimeout, Inputs: a.inputs,
+		SessionTimeout: a.SessionTimeout, Inputs: a.file.Inputs, Namespaces: a.file.Namespaces,
+		Externals: a.file.Externals, ExternalTimeout: a.ExternalTimeout,
 		Log: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: a.LogLevel})),
 	}
 }

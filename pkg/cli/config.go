@@ -17,8 +17,10 @@ import (
 
 // A configFile gives the flags that neither the command line nor the environment sets.
 type configFile struct {
-	Inputs map[string]processor.Input `yaml:"inputs"`
-	Flags  map[string]yaml.Node       `yaml:",inline"`
+	Inputs     map[string]processor.Input    `yaml:"inputs"`
+	Namespaces map[string]string             `yaml:"namespaces"`
+	Externals  map[string]processor.External `yaml:"externals"`
+	Flags      map[string]yaml.Node          `yaml:",inline"`
 }
 
 func readConfig(path string) (*configFile, error) {

@@ -78,7 +78,7 @@ type auditCommand struct {
 
 func (c auditCommand) Run(a *app) error {
 	return a.with(func(d *processor.Deployment) error {
-		audit, err := d.Audit(a.ctx)
+		audit, err := d.Store.Audit(a.ctx)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ const (
 
 type sendCommand struct {
 	File    string        `arg:"" optional:"" help:"JSON Lines, one JSON value or an array; standard input if not given."`
-	Topic   string        `help:"The input topic; NAME.commands if not given."`
+	Topic   string        `help:"The input topic; NAME.commands if not given. Occurrences go to NAME.occurrences."`
 	Timeout time.Duration `help:"How long to wait for the next result." default:"60s"`
 	JSON    bool          `hidden:""` // results are JSON anyway
 }

@@ -38,6 +38,8 @@ func New(name string, parts ...Part) Domain {
 //	Validate() error   // runs before Decide; any error refuses the command
 //	Role() string      // the role that its sender needs
 //	RequiresRevision() // a batch without expected_revision is invalid
+//	FollowUpOnly()     // no producer may send it; see [Stream.Send]
+//	Transactional()    // it runs alone, with the transaction in hand; see pgstore.Tx
 type Command[S any] interface {
 	// Decide returns nil to commit, a refusal (see [Refuse]) to reject the batch for good, or any
 	// other error to park it and try again. With an error, all that it did is discarded.
@@ -51,13 +53,20 @@ type Commands[S any] map[string]Command[S]
 func (c Commands[S]) AddTo(d Domain) {
 	kind := useKind[S](d)
 	for _, name := range slices.Sorted(maps.Keys(c)) {
-		t := &decision.CommandType{Type: d.NewType(name, c[name]), Kind: kind, Decide: decide[S]}
-		if guarded, ok := c[name].(interface{ Role() string }); ok {
-			t.Role = guarded.Role()
-		}
-		_, t.NeedsRevision = c[name].(interface{ RequiresRevision() })
-		d.Commands = append(d.Commands, t)
+		addCommand(d, name, c[name], kind).Decide = decide[S]
 	}
+}
+
+func addCommand(d Domain, name string, sample decision.Value, kind *decision.Kind) *decision.CommandType {
+	t := &decision.CommandType{Type: d.NewType(name, sample), Kind: kind}
+	if guarded, ok := sample.(interface{ Role() string }); ok {
+		t.Role = guarded.Role()
+	}
+	_, t.NeedsRevision = sample.(interface{ RequiresRevision() })
+	_, t.FollowUpOnly = sample.(interface{ FollowUpOnly() })
+	_, t.Transactional = sample.(interface{ Transactional() })
+	d.Commands = append(d.Commands, t)
+	return t
 }
 
 func decide[S any](command decision.Value, on *decision.View) error {
@@ -89,7 +98,7 @@ func Upcast[Old, New any](version int32, convert func(Old) New) Part {
 	return partFunc(func(d Domain) {
 		d.Upcasts = append(d.Upcasts, decision.Upcast{
 			Old: d.NewType("upcast", *new(Old)), Version: version, Sample: *new(New),
-			Convert: func(old decision.Value) decision.Value { return convert(*old.(*Old)) },
+			Convert: func(old decision.Value) decision.Value { return convert(old.(Old)) },
 		})
 	})
 }

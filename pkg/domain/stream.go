@@ -46,6 +46,27 @@ func (s *Stream[S]) Claim(scope, value string) error { return s.view.Claim(scope
 // Release frees a value if this stream holds it.
 func (s *Stream[S]) Release(scope, value string) error { return s.view.Release(scope, value) }
 
+// Send has a command run after this decision has committed, as a unit of its own, once. It returns
+// the follow-up's key, which derives from this command's. Its role is not checked.
+func (s *Stream[S]) Send(call Call) (key string, err error) { return s.unit().Send(call) }
+
+// A Card asks a person to confirm a command.
+type Card = decision.Card
+
+// Confirm returns nil if a card has confirmed this batch at the stream's present revision.
+// Otherwise it returns an error for Decide to return: the decision is discarded, the card is
+// opened on the batch's stream, and the batch is decided again once it is confirmed.
+func (s *Stream[S]) Confirm(card Card) error { return s.unit().Confirm(card) }
+
+// Complete closes the stream for good: any later event on it is refused with stream_completed.
+// An occurrence's effect must not call it.
+func (s *Stream[S]) Complete() error { return s.view.Complete() }
+
+// Append adds events outside the unit of work. With a command's context they stay even if the
+// batch is refused, as a note of a failed attempt should. With the context of an occurrence's
+// handler they commit at once, and again on every delivery. An effect must not call it.
+func Append(ctx context.Context, facts Facts) error { return decision.Append(ctx, facts) }
+
 // Respond puts a value of up to 64 KiB of JSON into the command's outcome, and into every replay.
 func Respond[T any](in Scope, response T) error { return in.unit().Respond(response) }
 

@@ -28,13 +28,32 @@ type Cause struct {
 	CommandID   ID     `json:"command_id,omitzero"`
 	CommandType string `json:"command_type,omitzero"`
 	Key         string `json:"idempotency_key,omitzero"`
+
+	*OccurrenceCause
+}
+
+// An OccurrenceCause is the delivery of an occurrence whose effect emitted an event.
+type OccurrenceCause struct {
+	OccurrenceID string         `json:"occurrence_id"`
+	TriggerID    string         `json:"trigger_id,omitzero"`
+	Kind         OccurrenceKind `json:"kind"`
+	RecordedAt   Time           `json:"recorded_at"`
+	DueAt        Time           `json:"due_at,omitzero"`
+	Attempt      int32          `json:"attempt"`
+	Epoch        int64          `json:"epoch"`
+	EffectKey    ID             `json:"effect_key,omitzero"`
 }
 
 // Time is an instant in UTC with milliseconds, always written at the same width.
 type Time string
 
 // At returns t as it is written on the wire.
-func At(t time.Time) Time { return Time(t.UTC().Format("2006-01-02T15:04:05.000Z")) }
+func At(t time.Time) Time {
+	if t.IsZero() {
+		return ""
+	}
+	return Time(t.UTC().Format("2006-01-02T15:04:05.000Z"))
+}
 
 // StreamKey returns the record key of a stream's commands, results and events.
 func StreamKey(account, stream string) []byte {

@@ -20,10 +20,14 @@ const (
 	Skipped          Status = "skipped"
 	Discarded        Status = "discarded"
 	Parked           Status = "parked"
+	Unknown          Status = "outcome_unknown"
+	Awaiting         Status = "awaiting_confirmation"
+	// Pending is an external call that may be under way. It is stored, and reported as Parked.
+	Pending Status = "pending"
 )
 
 // Final reports whether no further result follows.
-func (s Status) Final() bool { return s != Parked }
+func (s Status) Final() bool { return s != Parked && s != Unknown && s != Awaiting && s != Pending }
 
 // A Result answers one input record.
 type Result struct {
@@ -31,26 +35,32 @@ type Result struct {
 	TurnID        string         `json:"turn_id,omitzero"`
 	CorrelationID string         `json:"correlation_id,omitzero"`
 	Source        Source         `json:"source,omitzero"`
-	Outcomes      []Outcome      `json:"outcomes"`
+	Outcomes      []Outcome      `json:"outcomes,omitzero"`
+	*Handled                     // in place of Outcomes, for an occurrence
 	Metadata      jsontext.Value `json:"metadata,omitzero"`
 	Truncated     bool           `json:"truncated,omitzero"` // parts were left out to fit the topic
 }
 
 // An Outcome answers one command.
 type Outcome struct {
-	Key      string         `json:"idempotency_key,omitzero"`
-	Stream   string         `json:"stream,omitzero"`
-	Status   Status         `json:"outcome"`
-	Final    bool           `json:"final"`
-	Revision *int64         `json:"revision,omitzero"`
-	EventIDs []ID           `json:"event_ids,omitzero"`
-	Response jsontext.Value `json:"response,omitzero"`
-	Error    *Problem       `json:"error,omitzero"`
-	Replayed bool           `json:"replayed"`
+	Key       string         `json:"idempotency_key,omitzero"`
+	Stream    string         `json:"stream,omitzero"`
+	Status    Status         `json:"outcome"`
+	Final     bool           `json:"final"`
+	Revision  *int64         `json:"revision,omitzero"`
+	EventIDs  []ID           `json:"event_ids,omitzero"`
+	Response  jsontext.Value `json:"response,omitzero"`
+	AttemptID ID             `json:"attempt_id,omitzero"`
+	CardID    ID             `json:"card_id,omitzero"`
+	Error     *Problem       `json:"error,omitzero"`
+	Replayed  bool           `json:"replayed"`
 }
 
 // Committed reports whether every command of the record committed.
 func (r *Result) Committed() bool {
+	if r.Handled != nil {
+		return r.Status == Committed
+	}
 	return len(r.Outcomes) > 0 && !slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.Status != Committed })
 }
 
@@ -61,6 +71,12 @@ func (r *Result) Shrink() bool {
 	if r.Metadata != nil {
 		r.Metadata = nil
 		return true
+	}
+	if r.Handled != nil {
+		r.Handled = new(*r.Handled)
+		had := len(r.Effects)
+		r.Effects = r.Effects[:had/2]
+		return had > 0
 	}
 	r.Outcomes = slices.Clone(r.Outcomes)
 	shrunk := false
@@ -82,5 +98,8 @@ func (r *Result) Shrink() bool {
 
 // IsFinal reports whether no further result follows this one.
 func (r *Result) IsFinal() bool {
+	if r.Handled != nil {
+		return r.Final
+	}
 	return !slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return !o.Final })
 }

@@ -4,7 +4,7 @@ package envelope
 type Topics struct {
 	Commands, Occurrences        string // in
 	Results, Events, DeadLetters string // out
-	Checkpoints                  string // the relay's own
+	Checkpoints, Calls           string // internal: what has been published, and which external calls were begun
 }
 
 // TopicsOf returns the topics of the deployment with this name.
@@ -12,6 +12,6 @@ func TopicsOf(name string) Topics {
 	return Topics{
 		Commands: name + ".commands", Occurrences: name + ".occurrences",
 		Results: name + ".results", Events: name + ".events", DeadLetters: name + ".dead-letters",
-		Checkpoints: name + ".checkpoints",
+		Checkpoints: name + ".checkpoints", Calls: name + ".calls",
 	}
 }

@@ -1,14 +1,43 @@
 package exec
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
 const maxUnitBytes = 32 << 20 // of one decision's outputs
+
+var errNotAlone = errors.New("a transactional handler needs a bundle of its own")
+
+// runUnit decides a unit and applies it. With an error, it has changed nothing.
+func (d *draft) runUnit(request decision.Request, addressed *stream, entries []*Entry, decide func() error) (verdict error) {
+	attempt := func(ctx context.Context) error {
+		d.unit.Begin(ctx, d.config.Catalog, d, request)
+		if err := decide(); err != nil {
+			return err
+		}
+		return d.apply(addressed, entries)
+	}
+	switch request.Now = d.bundle.At; {
+	case d.current.blame != nil:
+		return d.current.blame
+	case !request.Transactional:
+		return attempt(d.ctx)
+	case !d.current.alone:
+		d.current.alone, d.err = true, errNotAlone
+		return d.err
+	}
+	verdict, err := d.tx.Lend(d.ctx, attempt)
+	d.err = cmp.Or(d.err, err)
+	return cmp.Or(d.err, verdict)
+}
 
 // apply makes the unit's writes part of the bundle, and completes the entries of its commands.
 // If it returns an error, it has changed nothing.
@@ -21,7 +50,9 @@ func (d *draft) apply(addressed *stream, entries []*Entry) error {
 	}
 
 	for _, e := range u.Events {
-		e.View.Base.State.Apply(e.Value)
+		if e.View.Kind != nil {
+			e.View.Base.State.Apply(e.Value)
+		}
 	}
 	lead := entries[0]
 	lead.Events = int32(len(u.Events))
@@ -31,7 +62,8 @@ func (d *draft) apply(addressed *stream, entries []*Entry) error {
 		}
 		s := d.stream(Name{Account: u.Account, Name: view.Name})
 		s.Revision++
-		s.changed, s.appended = true, true
+		s.changed, s.appended = true, s.appended || view.Kind != nil
+		d.closeCard(s, CardInvalidated, "")
 		if s != addressed {
 			lead.Elsewhere = append(lead.Elsewhere, s.ID, s.Revision)
 		}
@@ -41,6 +73,20 @@ func (d *draft) apply(addressed *stream, entries []*Entry) error {
 		if s.changed, s.State = true, nil; claim.Holder != "" {
 			s.State, _ = jsontext.AppendQuote(nil, claim.Holder) // a stream's name is valid UTF-8
 		}
+	}
+	for _, view := range u.Completed {
+		s := d.stream(Name{Account: u.Account, Name: view.Name})
+		s.changed, s.Completed = true, true
+	}
+	for _, timer := range u.Timers {
+		d.setTimer(u.Account, timer)
+	}
+	for _, f := range u.FollowUps {
+		d.sequence++
+		d.putHeld(Held{
+			ID: envelope.Derive("follow-up", u.Account, f.Key), Kind: FollowUp, Home: homeOf(u.Account, f.Stream), Position: d.sequence,
+			Account: u.Account, Stream: f.Stream, Key: f.Key, Type: f.Type, Since: b.At, Due: b.At, Record: envelope.Record{Value: f.Turn},
+		})
 	}
 	for _, entry := range entries {
 		entry.Revision = addressed.Revision
@@ -76,7 +122,7 @@ func (d *draft) publishUnit(entries []*Entry) error {
 		row := Event{
 			StreamID: d.stream(Name{Account: u.Account, Name: e.View.Name}).ID, Revision: e.View.Base.Revision + 1, Index: e.Index,
 			ID: envelope.EventID(lead, i), Type: e.Type.Name, Version: e.Type.Version, Payload: e.Payload,
-			At: b.At, Key: cause.Key, Nested: e.Nested,
+			At: b.At, Key: cause.Key, Nested: e.Nested, Stream: e.View.Name,
 		}
 		b.Events = append(b.Events, row)
 		wire := row.Wire(e.View.Name, cause)

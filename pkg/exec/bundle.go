@@ -81,6 +81,7 @@ type Stream struct {
 	StateVersion, StateLayout int32
 	State                     []byte // JSON; of a claim, the name of its holder
 	Completed                 bool
+	Card                      envelope.ID // the one that is open
 
 	// The inputs that block the stream have the positions from Head up to, but not including, Tail.
 	Head, Tail int64
@@ -111,6 +112,22 @@ type Detail struct {
 	Error    *envelope.Problem `json:"error,omitzero"`
 	Response jsontext.Value    `json:"response,omitzero"`
 	Failures int32             `json:"failures,omitzero"`
+	Turn     *TurnRecord       `json:"turn,omitzero"`
+	CardID   envelope.ID       `json:"card_id,omitzero"`
+	Card     *Card             `json:"card,omitzero"`
+	Call     *CallRecord       `json:"call,omitzero"`
+
+	// An effect has these, and neither error nor response.
+	Receipt    string                    `json:"receipt,omitzero"`
+	Occurrence *envelope.OccurrenceCause `json:"occurrence,omitzero"`
+}
+
+// A TurnRecord is a turn's replay record and phase marker. It rides on the turn's first entry.
+type TurnRecord struct {
+	TurnID  string          `json:"turn_id,omitzero"`
+	Batches []string        `json:"batches"` // the first key of each
+	Phase   int32           `json:"phase"`   // how many have committed
+	Status  envelope.Status `json:"outcome"` // of the last that was reached
 }
 
 // An Event is an event as it is stored. Its causes are in the journal, under Key.
@@ -124,6 +141,7 @@ type Event struct {
 	At                 time.Time
 	Key                Name
 	Nested             []string
+	Stream             string // its name; only in a bundle
 }
 
 // A DeadLetter is an input that could not be understood or was not allowed.
@@ -147,7 +165,13 @@ func (e *Entry) Outcome(stream string) envelope.Outcome {
 		}
 	}
 	if e.Detail != nil {
-		o.Error, o.Response = e.Detail.Error, e.Detail.Response
+		o.Error, o.Response, o.CardID = e.Detail.Error, e.Detail.Response, e.Detail.CardID
+		if call := e.Detail.Call; call != nil && call.Open {
+			o.AttemptID = call.AttemptID
+		}
+	}
+	if e.Status == envelope.Pending {
+		o.Status, o.Error = envelope.Parked, errCalling
 	}
 	return o
 }
@@ -156,6 +180,9 @@ func (e *Entry) Outcome(stream string) envelope.Outcome {
 func (e *Event) Wire(stream string, cause *Entry) envelope.Event {
 	id := cause.Key.CommandID()
 	causes := make([]envelope.Cause, 0, 1+len(e.Nested))
+	if cause.Detail != nil && cause.Detail.Occurrence != nil {
+		causes = append(causes, envelope.Cause{Type: "occurrence", OccurrenceCause: cause.Detail.Occurrence})
+	}
 	causes = append(causes, envelope.Cause{Type: "command", CommandID: id, CommandType: cause.Type, Key: cause.Key.Name})
 	for _, nested := range e.Nested {
 		causes = append(causes, envelope.Cause{Type: "command", CommandID: id, CommandType: nested, Key: cause.Key.Name})

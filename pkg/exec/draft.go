@@ -24,6 +24,9 @@ type draft struct {
 	cut    bool  // it ended before its inputs did
 	stale  bool  // someone else had changed a cached stream
 
+	current     *Input        // the one that is running
+	closedCards []envelope.ID // whose records go on once it has run
+
 	fences     map[*Lease]*Fence
 	streams    []*stream // those that were read
 	loaded     map[Name]*Entry
@@ -56,7 +59,7 @@ func (d *draft) decide() (err error) {
 	}()
 	defer decision.Recover(&err)
 
-	if d.locked > 0 {
+	if d.locked > 0 || d.inputs[0].alone {
 		if d.tx, err = d.config.Store.Begin(d.ctx); err != nil {
 			return err
 		}
@@ -96,9 +99,17 @@ func (d *draft) run(in *Input) {
 		return
 	}
 	d.fence(in)
-	if in.Record != nil {
+	switch d.current = in; {
+	case in.Effect != nil:
+		d.runEffect(in)
+	case in.Firing != nil:
+		d.settleFiring(in)
+	case in.Rule != "":
+		d.runRule(in.Rule)
+	case in.Record != nil:
 		d.runTurn(in)
 	}
+	d.resumeCarded()
 }
 
 func (d *draft) fence(in *Input) {

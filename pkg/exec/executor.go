@@ -3,6 +3,7 @@ package exec
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -29,12 +30,14 @@ const (
 
 // Config is what an executor needs.
 type Config struct {
-	Catalog *decision.Catalog
-	Store   Store
-	Grants  map[string]Grant // by input topic
-	Topics  Topics
-	Now     func() time.Time
-	Log     *slog.Logger
+	Catalog     *decision.Catalog
+	Store       Store
+	Grants      map[string]Grant // by input topic
+	Namespaces  Namespaces
+	CallTimeout time.Duration // of an external call
+	Topics      Topics
+	Now         func() time.Time
+	Log         *slog.Logger
 
 	// Verify, if set, must pass before work goes on after an outage.
 	Verify func(context.Context) error
@@ -55,13 +58,14 @@ type Executor struct {
 	budget *semaphore.Weighted
 
 	// The rest belongs to Run's goroutine.
-	inputs  []*Input  // not yet committed, in order
-	flights []*flight // the bundles that cover the first of them
-	cache   cache
-	unit    decision.Unit
-	limit   int // of the next bundle's inputs
-	locked  int // how many more bundles lock first
-	outages int // in a row
+	inputs   []*Input  // not yet committed, in order
+	flights  []*flight // the bundles that cover the first of them
+	cache    cache
+	unit     decision.Unit
+	limit    int   // of the next bundle's inputs
+	locked   int   // how many more bundles lock first
+	outages  int   // in a row
+	sequence int64 // orders the follow-ups that are due together
 }
 
 // A flight is a bundle on its way to the store.
@@ -80,6 +84,9 @@ func New(config Config) *Executor {
 		limit:  maxBundleInputs,
 	}
 }
+
+// Config returns what the executor was made with.
+func (e *Executor) Config() Config { return e.config }
 
 // Submit queues decoded inputs in order. It blocks while the executor has enough to do.
 func (e *Executor) Submit(ctx context.Context, inputs ...*Input) error {
@@ -173,13 +180,18 @@ func (e *Executor) shouldLaunch() bool {
 	if len(e.flights) == 0 {
 		return waiting > 0
 	}
-	return waiting >= minOverlap<<(2*(len(e.flights)-1)) && len(e.flights) < maxFlights && e.locked == 0 && e.flights[0].tx == nil
+	return waiting >= minOverlap<<(2*(len(e.flights)-1)) && len(e.flights) < maxFlights &&
+		e.locked == 0 && e.flights[0].tx == nil && !e.undecided()[0].alone
 }
 
 // launch decides the next bundle and starts its commit. It returns the flight if it failed first.
 func (e *Executor) launch(ctx context.Context) *flight {
 	inputs := e.undecided()
-	f := &flight{draft: e.newDraft(ctx, inputs[:min(len(inputs), e.limit)]), done: make(chan struct{})}
+	inputs = inputs[:min(len(inputs), e.limit)]
+	if alone := slices.IndexFunc(inputs, func(in *Input) bool { return in.alone }); alone >= 0 {
+		inputs = inputs[:max(alone, 1)]
+	}
+	f := &flight{draft: e.newDraft(ctx, inputs), done: make(chan struct{})}
 	if f.err = f.decide(); f.err != nil {
 		if f.tx != nil {
 			f.tx.Rollback()

@@ -1,11 +1,13 @@
 package exec
 
 import (
+	"errors"
 	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
@@ -21,6 +23,18 @@ const (
 	Gap HeldKind = "gap"
 	// Waiter is a resend of a batch that is not final. It is answered when that settles.
 	Waiter HeldKind = "waiter"
+	// Calling is a record in its stream's queue that stopped at an external command.
+	Calling HeldKind = "calling"
+	// Carded is a record that awaits a card, holding its batch's keys. It is due when the card expires.
+	Carded HeldKind = "carded"
+	// FollowUp is a command that another has sent, and that has not been admitted yet.
+	FollowUp HeldKind = "follow_up"
+	// Timer is an occurrence that its stream can still move or cancel.
+	Timer HeldKind = "timer"
+	// Occurring is any other occurrence: one that failed, is slow or was raised by a trigger.
+	Occurring HeldKind = "occurrence"
+	// Rule is a clock rule. Since is its cursor.
+	Rule HeldKind = "rule"
 )
 
 // Failures are tried again after 1 s, doubling up to maxBackoff. After MaxFailures an input is
@@ -39,34 +53,57 @@ type Held struct {
 	Home  int32 // picks the partition whose owner wakes it
 
 	Account, Stream string
-	Position        int64       // in the stream's queue
-	Batch           int32       // of its turn, the one that it stopped at
-	Key, Type       string      // of that batch's first command
-	Awaits          envelope.ID // the first command of the batch that a waiter waits for
+	Position        int64           // in the stream's queue; else the order among those due together
+	Batch           int32           // of its turn, the one that it stopped at
+	Key, Type       string          // of that batch's first command, or of the occurrence
+	Awaits          envelope.ID     // a waiter's: the first command of the batch; a call's: the attempt that may have been sent
+	Told            envelope.Status // what its sender has heard of that batch
 
 	Since    time.Time
 	Due      time.Time // zero while it waits for something other than time
 	Failures int32
 	Error    string
-	Discard  bool // an operator's word, carried out when it is woken
+
+	// An operator's word, carried out when the row is woken.
+	Discard    bool
+	Resolution *decision.Answer
 
 	Record envelope.Record
 }
 
 // InQueue reports whether the row has a place in its stream's queue.
-func (h *Held) InQueue() bool { return h.Kind == Queued || h.Kind == Gap }
+func (h *Held) InQueue() bool { return h.Kind == Queued || h.Kind == Calling || h.Kind == Gap }
+
+func (h *Held) holdsKeys() bool { return h.Kind == Queued || h.Kind == Calling || h.Kind == Carded }
 
 func homeOf(account, name string) int32 {
 	return int32(crc32.ChecksumIEEE(envelope.StreamKey(account, name)) >> 1)
 }
 
-// fail counts a failure and sets when to try again.
-func (h *Held) fail(now time.Time, cause string) {
-	h.Failures++
-	h.Error, h.Due = cause, time.Time{}
-	if h.Failures < MaxFailures {
-		h.Due = now.Add(min(time.Second<<(h.Failures-1), maxBackoff))
+// fail notes why a held input did not run, sets when to try again, and returns what to tell its sender.
+func (d *draft) fail(row *Held, cause error) *envelope.Problem {
+	now, problem := d.bundle.At, envelope.NewProblem("handler_failed", "", cause.Error())
+	switch row.Error = problem.Message; {
+	case errors.Is(cause, decision.ErrNewer):
+		problem.Code, row.Due = "awaiting_newer_instance", now.Add(newerRetry)
+	case errors.Is(cause, decision.ErrNotNow), errors.Is(cause, ErrRevisionConflict):
+		problem.Code, row.Due = "waiting", row.later(now)
+	default:
+		if row.Failures, row.Due = row.Failures+1, (time.Time{}); row.Failures < MaxFailures {
+			row.Due = now.Add(min(time.Second<<(row.Failures-1), maxBackoff))
+		}
+		if errors.Is(cause, decision.ErrNotSent) {
+			problem.Code = "not_sent"
+		}
+		d.config.Log.Warn("an input failed and is parked", "account", row.Account, "stream", row.Stream, "key", row.Key,
+			"type", row.Type, "failures", row.Failures, "error", row.Error, "stack", decision.StackOf(cause))
 	}
+	return problem
+}
+
+// later backs off without counting: it waits as long again as the row has been held.
+func (h *Held) later(now time.Time) time.Time {
+	return now.Add(min(max(now.Sub(h.Since), time.Second), maxBackoff))
 }
 
 // A heldRow is what a draft knows of one held input.

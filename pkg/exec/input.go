@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/receipt"
 )
 
 // An Input is one piece of work for the executor, wherever it came from. With neither a record
@@ -16,6 +17,13 @@ type Input struct {
 	Advance Advance
 	Record  *envelope.Record
 	Woken   *Held // the row that the record was held in
+
+	// At most one of these is set. Without any, the record is a turn.
+	Firing *Firing // the record is an occurrence; Decode sets it
+	Effect *Effect
+	Rule   string // a clock rule to start, or to bring up to now
+
+	Call *CallStep // for a woken turn that stopped at an external command
 
 	// Done, if set, is called once the input's bundle has committed or the input was dropped.
 	// It runs on the executor's goroutine and must not block.
@@ -28,6 +36,7 @@ type Input struct {
 	unknown []decision.Term   // if set, these alone made it bad
 
 	blame  error // the store refused what the input caused
+	alone  bool  // it has a transactional handler
 	landed bool  // its commit turned out to have happened
 	weight int64
 	report ExecutionReport
@@ -37,6 +46,12 @@ type Input struct {
 type ExecutionReport struct {
 	Dropped bool // its lease ended first
 	Result  envelope.Result
+	Phase   int32 // of a turn: how many of its batches have committed
+
+	Effect receipt.Result
+	Err    error // why the effect failed
+
+	Call *CallOrder // what to ask the other system, now that it is journaled
 }
 
 // A call is a command with its payload decoded. Without a type, only a newer instance knows it.
@@ -60,7 +75,20 @@ func (n Names) narrow(wanted []string) Names {
 }
 
 // A Grant is what the producers of one input topic may do.
-type Grant struct{ Accounts, Roles Names }
+type Grant struct {
+	Accounts, Roles Names
+	Occurrences     bool // the topic carries occurrences, not commands
+}
+
+// grant returns what a record may do. One without a source is the domain's own.
+func (e *Executor) grant(record *envelope.Record) Grant {
+	if record.Source.Topic == "" {
+		return everything
+	}
+	return e.config.Grants[record.Source.Topic]
+}
+
+var everything = Grant{Accounts: Names{"*"}, Roles: Names{"*"}}
 
 // Decode reads, authorizes and fingerprints the input's record. It must come before Submit, and
 // may run on many goroutines at once.
@@ -68,10 +96,22 @@ func (e *Executor) Decode(in *Input) {
 	if in.Record == nil {
 		return
 	}
+	grant := e.grant(in.Record)
+	switch woken := in.Woken; {
+	case woken != nil && woken.Kind == Rule:
+		in.Rule = woken.Key
+	case woken == nil && grant.Occurrences, woken != nil && (woken.Kind == Timer || woken.Kind == Occurring):
+		e.decodeOccurrence(in, grant)
+	default:
+		e.decodeTurn(in, grant)
+	}
+}
+
+func (e *Executor) decodeTurn(in *Input, grant Grant) {
 	if in.turn, in.bad = envelope.DecodeTurn(in.Record.Value); in.bad != nil {
 		return
 	}
-	if in.bad = in.authorize(e.config.Grants[in.Record.Source.Topic]); in.bad != nil {
+	if in.bad = in.authorize(grant); in.bad != nil {
 		return
 	}
 	for i := range in.turn.Batches {
@@ -123,6 +163,13 @@ func (in *Input) decodeCall(catalog *decision.Catalog, batch *envelope.Batch, c 
 	if problem := in.checkRole(t.Name, t.Role); problem != nil {
 		return nil, problem
 	}
+	if t.FollowUpOnly && !in.internal() {
+		return nil, unauthorized("", "%s can only be sent by another command", t.Name)
+	}
+	if t.Alone && len(batch.Commands) > 1 {
+		return nil, c.Locate(envelope.Malformed("type", "names %s, which must be alone in its batch", t.Name)).Sentence()
+	}
+	in.alone = in.alone || t.Transactional
 	if t.NeedsRevision && batch.ExpectedRevision == nil {
 		return nil, envelope.Malformed("expected_revision", "is required for %s", t.Name).Sentence()
 	}
@@ -131,10 +178,7 @@ func (in *Input) decodeCall(catalog *decision.Catalog, batch *envelope.Batch, c 
 		in.calls[len(in.calls)-1] = call{t, payload}
 		return nil, nil
 	}
-	if member, unknown := problem.UnknownMember(); unknown && !t.HasMember(member) {
-		return &decision.Term{Type: c.Type, Member: decision.Fold(member)}, c.Locate(problem).Sentence()
-	}
-	return nil, c.Locate(problem).Sentence()
+	return t.UnknownTerm("", problem), c.Locate(problem).Sentence()
 }
 
 // problem returns what makes the input bad. What another running instance understands is not
@@ -157,27 +201,51 @@ func (in *Input) problem(running decision.Vocabulary) *envelope.Problem {
 
 func (in *Input) dropped() bool { return in.Lease != nil && in.Lease.ended.Load() }
 
+// internal reports whether the record is a follow-up, whose keys were derived.
+func (in *Input) internal() bool { return in.Record.Source.Topic == "" }
+
 // needs adds what the input is known to read.
 func (in *Input) needs(q *query) {
-	if in.Woken != nil {
+	q.Vocabulary = q.Vocabulary || len(in.unknown) > 0
+	switch {
+	case in.Effect != nil:
+		in.Effect.needs(q)
+	case in.Firing != nil:
+		in.Firing.needs(q)
+	case in.Rule != "":
+		needsRule(q, in.Rule)
+	case in.Woken != nil:
 		q.Held = append(q.Held, in.Woken.ID)
 		q.stream(Name{Account: in.Woken.Account, Name: in.Woken.Stream})
+		in.needsTurn(q)
+	case in.bad == nil || len(in.unknown) > 0:
+		in.needsTurn(q)
 	}
-	q.Vocabulary = q.Vocabulary || len(in.unknown) > 0
-	if in.bad != nil && len(in.unknown) == 0 && in.Woken == nil {
-		return
-	}
-	account := in.account()
+}
+
+func (in *Input) needsTurn(q *query) {
+	account, calls := in.account(), in.calls
 	for _, batch := range in.turn.Batches {
 		q.stream(Name{Account: account, Name: batch.Stream})
-		for _, c := range batch.Commands {
-			q.Keys = append(q.Keys, Name{Account: account, Name: c.Key})
+		for _, command := range batch.Commands {
+			key := Name{account, command.Key, in.internal()}
+			if q.Keys = append(q.Keys, key); len(calls) > 0 {
+				calls[0].needs(q, key)
+				calls = calls[1:]
+			}
 		}
 	}
-	for _, c := range in.calls {
-		for _, stream := range c.Streams {
-			q.stream(Name{Account: account, Name: stream})
-		}
+}
+
+func (c *call) needs(q *query, key Name) {
+	for _, stream := range c.Streams {
+		q.stream(Name{Account: key.Account, Name: stream})
+	}
+	if id, ok := c.answeredCard(); ok {
+		q.Keys, q.Held = append(q.Keys, CardKey(key.Account, id)), append(q.Held, id)
+	}
+	if c.isExternal() {
+		q.Keys = append(q.Keys, LostCallKey(key))
 	}
 }
 

@@ -77,3 +77,26 @@ func admit(commands []envelope.Command, known []*Entry) admission {
 
 // lead returns the first key of the entry's batch.
 func (e *Entry) lead() Name { return Name{e.Key.Account, cmp.Or(e.Lead, e.Key.Name), e.Key.Internal} }
+
+// loadEntry returns an entry that must exist, and that no input may have declared.
+func (d *draft) loadEntry(key Name) *Entry {
+	if d.entry(key) == nil {
+		d.load(Query{Keys: []Name{key}})
+	}
+	return d.entry(key)
+}
+
+// amend replaces an entry by a copy with another detail. Bundles in flight still hold the old one.
+func (d *draft) amend(entry *Entry, change func(*Entry)) {
+	amended := *entry
+	amended.Detail = new(entry.detailOrZero())
+	change(&amended)
+	d.putEntry(entry.Key, &amended, true)
+}
+
+func (e *Entry) detailOrZero() Detail {
+	if e == nil || e.Detail == nil {
+		return Detail{}
+	}
+	return *e.Detail
+}

@@ -7,7 +7,7 @@ import (
 )
 
 // encode returns a wire value as JSON that is valid until the next call.
-func encode[T envelope.Event | envelope.Result](d *draft, value *T) []byte {
+func encode[T envelope.Event | envelope.Result | CallNotice](d *draft, value *T) []byte {
 	d.buffer.Reset()
 	if err := json.MarshalWrite(&d.buffer, value); err != nil {
 		panic(err) // every text in a wire value has been checked or clipped
@@ -27,12 +27,12 @@ func (d *draft) publishResult(record *envelope.Record, stream string, result env
 	d.bundle.Outputs = m.AppendTo(d.bundle.Outputs)
 }
 
-func (d *draft) deadLetter(in *Input, cause *envelope.Problem) {
+func (d *draft) deadLetter(in *Input, account, typeName string, cause *envelope.Problem) {
 	topic := d.config.Topics.DeadLetters
 	d.bundle.Outputs = in.Record.DeadLetter(topic, cause, d.config.Topics.MaxBytes[topic]).AppendTo(d.bundle.Outputs)
 	d.bundle.DeadLetters = append(d.bundle.DeadLetters, DeadLetter{
 		Record: *in.Record, Cause: cause,
-		Account: envelope.Clip(in.account(), envelope.MaxNameBytes),
-		Type:    envelope.Clip(in.turn.Batches[0].Commands[0].Type, envelope.MaxNameBytes),
+		Account: envelope.Clip(account, envelope.MaxNameBytes),
+		Type:    envelope.Clip(typeName, envelope.MaxNameBytes),
 	})
 }

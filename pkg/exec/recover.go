@@ -24,7 +24,7 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 	e.cache.clear()
 
 	switch err := failed.err; {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, errNotAlone):
 	case errors.Is(err, ErrConflict):
 		e.config.Log.Debug("deciding a bundle again", "inputs", len(failed.inputs), "cause", err)
 		if failed.tx != nil {

@@ -21,7 +21,12 @@ type Store interface {
 	Positions(context.Context, []Partition) ([]Position, error)
 	// Due returns held inputs whose time has come, each followed by those queued behind it.
 	Due(context.Context, DueQuery) ([]Due, error)
+	// Published reports whether the bundle that wrote this key is still there and has been published.
+	Published(ctx context.Context, bundleID int64, key Name) (bool, error)
 }
+
+// A Capable store says what it can do. Of any other, nothing is assumed.
+type Capable interface{ Capabilities() []string }
 
 // A Reader loads what decisions need.
 type Reader interface {
@@ -35,6 +40,9 @@ type Reader interface {
 // A Tx is a transaction that ends with Commit or Rollback.
 type Tx interface {
 	Reader
+	// Lend runs users' code with the transaction in its context, and undoes what it did there if it
+	// fails. The verdict is the code's error; err is the store's, and ends the transaction.
+	Lend(ctx context.Context, run func(context.Context) error) (verdict, err error)
 	Commit(context.Context, *CommitBundle) error
 	Rollback()
 }

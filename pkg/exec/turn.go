@@ -1,12 +1,10 @@
 package exec
 
 import (
-	"errors"
-	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
@@ -16,22 +14,16 @@ type turn struct {
 	in       *Input
 	account  string
 	row      *Held // where the record was held until now, if it was
+	next     *Held // where it is held from now on, if it is
+	admitted bool  // it journaled its first batch just now
 	outcomes []envelope.Outcome
-}
-
-// A batch is one step of a turn.
-type batch struct {
-	*envelope.Batch
-	number  int32
-	calls   []call
-	entries []*Entry // under its keys
-	owned   bool     // this very record reserved them, on an earlier attempt
 }
 
 var (
 	errSkipped   = &envelope.Problem{Code: string(envelope.Skipped), Message: "an earlier batch of the turn did not commit"}
 	errNotYet    = &envelope.Problem{Code: "waiting", Message: "an earlier batch of the turn is not final"}
 	errBlocked   = &envelope.Problem{Code: "waiting", Message: "an earlier record of the stream is not final"}
+	errCalling   = &envelope.Problem{Code: "waiting", Message: "the external call has not been answered yet"}
 	errDiscarded = &envelope.Problem{Code: string(envelope.Discarded), Message: "an operator discarded the record"}
 	errExpired   = &envelope.Problem{Code: "expired", Member: "not_after", Message: "the batch was first seen after its not_after"}
 	errMismatch  = &envelope.Problem{
@@ -40,15 +32,14 @@ var (
 	}
 )
 
-// runTurn runs a record's batches until one does not commit, and answers the record. A held
-// record is answered again only when it has come further.
+// runTurn runs a record's batches until one does not commit, and answers the record.
 func (d *draft) runTurn(in *Input) {
 	t := turn{draft: d, in: in, account: in.account()}
-	if in.Woken != nil && !t.wake() {
+	bad := in.problem(d.vocabulary)
+	if in.Woken != nil && !t.wake(bad) {
 		return
 	}
-	bad := in.problem(d.vocabulary)
-	last, stoppedAt, calls := envelope.Committed, int32(0), in.calls
+	last, calls := envelope.Committed, in.calls
 	for i := range in.turn.Batches {
 		b := batch{Batch: &in.turn.Batches[i], number: int32(i)}
 		n := min(len(calls), len(b.Commands))
@@ -57,248 +48,160 @@ func (d *draft) runTurn(in *Input) {
 		case bad != nil && (t.row == nil || b.number >= t.row.Batch):
 			last = t.turnAway(&b, bad)
 		case last == envelope.Committed:
-			last, stoppedAt = t.runBatch(&b), b.number
+			if last = t.runBatch(&b); last == envelope.Committed {
+				in.report.Phase++
+			}
 		case last.Final():
 			t.answer(&b, envelope.Skipped, errSkipped)
 		default:
 			t.answer(&b, envelope.Parked, errNotYet)
 		}
 	}
-	if last.Final() && t.row != nil {
-		d.leave(t.row)
+	if last == envelope.Unauthorized && bad == nil {
+		bad = errCardRole
 	}
 	if bad != nil {
-		d.deadLetter(in, bad)
+		d.deadLetter(in, t.account, in.turn.Batches[0].Commands[0].Type, bad)
 	}
+	t.markPhase(last)
 	in.report.Result = envelope.Result{
 		AccountID: t.account, TurnID: in.turn.TurnID, CorrelationID: in.turn.CorrelationID,
 		Source: in.Record.Source, Outcomes: t.outcomes, Metadata: in.turn.Metadata,
 	}
-	if in.Woken == nil || last.Final() || stoppedAt > in.Woken.Batch {
+	if t.rest(last) {
 		d.publishResult(in.Record, in.turn.Batches[0].Stream, in.report.Result)
 	}
 }
 
+// rest lets the record go or stores where it waits, and reports whether there is news for its sender.
+func (t *turn) rest(last envelope.Status) (news bool) {
+	if t.next == nil {
+		if t.row != nil {
+			t.leave(t.row)
+		}
+		return true
+	}
+	if news = last != t.next.Told && last != envelope.Pending; news {
+		t.next.Told = last
+	}
+	t.putHeld(*t.next)
+	return news
+}
+
 // wake reports whether a woken record should run: its row is as the waker saw it, and nothing
 // is ahead of it.
-func (t *turn) wake() bool {
+func (t *turn) wake(bad *envelope.Problem) bool {
 	row := t.readHeld(t.in.Woken.ID)
-	if row == nil || row.Token != t.in.Woken.Token {
+	if t.in.Call.isReply() {
+		if !t.awaitsReply(row) {
+			return false
+		}
+	} else if row == nil || row.Token != t.in.Woken.Token {
 		return false
 	}
 	if row.InQueue() && !row.Discard && t.stream(Name{Account: row.Account, Name: row.Stream}).Head != row.Position {
+		if !row.Due.IsZero() { // an operator's retry cannot jump the queue
+			row.Due = time.Time{}
+			t.putHeld(*row)
+		}
 		return false
 	}
 	if row.Kind == Gap {
 		t.leave(row)
 		return false
 	}
+	if row.mayHaveCalled() {
+		// Its key must never be freed, whatever an operator or a new configuration says.
+		if row.Discard = false; bad != nil || len(t.in.unknown) > 0 {
+			row.Error, row.Due = t.in.bad.Message, row.later(t.bundle.At)
+			t.putHeld(*row)
+			return false
+		}
+	}
 	t.row = row
 	return true
 }
 
-func (t *turn) key(c *envelope.Command) Name { return Name{Account: t.account, Name: c.Key} }
-
-func (t *turn) heldAt(b *batch, kind HeldKind) bool {
-	return t.row != nil && t.row.Batch == b.number && t.row.Kind == kind
+// markPhase records how far a turn has come. Only the record that admitted its first batch does.
+func (t *turn) markPhase(last envelope.Status) {
+	record := &t.in.turn
+	if len(record.Batches) == 1 && record.TurnID == "" || !t.admitted && (t.row == nil || t.row.Kind == Waiter && t.row.Batch == 0) {
+		return
+	}
+	first := t.entry(t.key(&record.Batches[0].Commands[0]))
+	if first == nil || first.Source != t.in.Record.Source {
+		return
+	}
+	marker := &TurnRecord{TurnID: record.TurnID, Phase: t.in.report.Phase, Status: last}
+	for _, b := range record.Batches {
+		marker.Batches = append(marker.Batches, b.Commands[0].Key)
+	}
+	t.amend(first, func(e *Entry) { e.Detail.Turn = marker })
 }
 
-func (t *turn) runBatch(b *batch) envelope.Status {
-	if t.row != nil && t.row.Discard && t.row.Batch == b.number {
-		return t.turnAway(b, errDiscarded)
-	}
-	b.entries = make([]*Entry, len(b.Commands))
-	for i := range b.Commands {
-		b.entries[i] = t.entry(t.key(&b.Commands[i]))
-	}
-	if b.owned = t.heldAt(b, Queued); b.owned {
-		return t.execute(b)
-	}
-	switch admission := admit(b.Commands, b.entries); {
-	case admission == settled:
-		// Batches that this record itself committed before it was held are no replay to its sender.
-		return t.report(b, t.row == nil || b.number >= t.row.Batch || b.entries[0].Source != t.in.Record.Source)
-	case admission == resume:
-		t.hold(b, Waiter, func(row *Held) { row.Awaits = b.entries[0].lead().CommandID() })
-		return t.report(b, true)
-	case t.heldAt(b, Waiter):
-		return t.turnAway(b, errDiscarded) // nothing else takes the awaited entry away
-	case admission == mismatch:
-		return t.turnAway(b, errMismatch)
-	}
+func (t *turn) key(c *envelope.Command) Name { return Name{t.account, c.Key, t.in.internal()} }
 
-	s := t.stream(Name{Account: t.account, Name: b.Stream})
-	switch deadline := t.in.turn.NotAfter; {
-	case deadline != nil && t.bundle.At.After(*deadline):
-		return t.conclude(b, envelope.Rejected, errExpired)
-	case s.blocked() && !t.heads(b):
-		t.hold(b, Queued, func(*Held) {})
-		return t.conclude(b, envelope.Parked, errBlocked)
-	}
-	return t.execute(b)
-}
+func (t *turn) streamOf(b *batch) *stream { return t.stream(Name{Account: t.account, Name: b.Stream}) }
+
+func (t *turn) heldAt(b *batch) bool { return t.row != nil && t.row.Batch == b.number }
+
+func (t *turn) heldAs(b *batch, kind HeldKind) bool { return t.heldAt(b) && t.row.Kind == kind }
 
 // heads reports whether the record is at the head of the batch's stream's queue.
 func (t *turn) heads(b *batch) bool {
 	return t.row != nil && t.row.InQueue() && t.row.Stream == b.Stream
 }
 
-// execute decides an admitted batch whose turn has come.
-func (t *turn) execute(b *batch) envelope.Status {
-	s := t.stream(Name{Account: t.account, Name: b.Stream})
-	if b.ExpectedRevision != nil && int64(*b.ExpectedRevision) != s.Revision {
-		return t.conclude(b, envelope.RevisionConflict, &envelope.Problem{
-			Code: string(envelope.RevisionConflict), Member: "expected_revision",
-			Message: fmt.Sprintf("expected revision %d, but the stream is at %d", *b.ExpectedRevision, s.Revision),
-		})
-	}
-	t.newEntries(b, s, envelope.Committed, nil)
-	err := t.in.blame
-	if err == nil {
-		err = t.decideBatch(b)
-	}
-	if err == nil {
-		err = t.apply(s, b.entries)
-	}
-	if err == nil {
-		return t.journal(b)
-	}
-	if refusals := decision.Refusals(err); refusals != nil {
-		return t.conclude(b, envelope.Rejected, envelope.NewProblem(refusals[0].Code, refusals[0].Member, refusals[0].Message))
-	}
-	return t.park(b, err)
-}
-
-func (t *turn) decideBatch(b *batch) error {
-	record := &t.in.turn
-	t.unit.Begin(t.ctx, t.config.Catalog, t.draft, decision.Request{
-		Account: t.account, Actor: record.Actor, CorrelationID: record.CorrelationID, Metadata: record.Metadata, Now: t.bundle.At,
-	})
-	for i, c := range b.calls {
-		if c.CommandType == nil {
-			return fmt.Errorf("%s: %w", b.Commands[i].Type, decision.ErrNewer)
-		}
-		key := b.entries[i].Key
-		if err := t.unit.Run(i, key.Name, key.CommandID(), b.Stream, c.CommandType, c.Value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// park holds a batch whose handler failed at the head of its stream's queue.
-func (t *turn) park(b *batch, cause error) envelope.Status {
-	if t.err != nil {
-		return envelope.Parked // an outage: the draft is thrown away
-	}
-	newer := errors.Is(cause, decision.ErrNewer)
-	problem := envelope.NewProblem("handler_failed", "", cause.Error())
-	if newer {
-		problem.Code = "awaiting_newer_instance"
-	}
-	t.hold(b, Queued, func(row *Held) {
-		if row.Error, row.Due = problem.Message, t.bundle.At.Add(newerRetry); !newer {
-			row.fail(t.bundle.At, problem.Message)
-			t.logFailure(row, cause)
-		}
-	})
-	t.stream(Name{Account: t.account, Name: b.Stream}).newHead = false // its due time stands
-	return t.conclude(b, envelope.Parked, problem)
-}
-
-func (d *draft) logFailure(row *Held, cause error) {
-	d.config.Log.Warn("a handler failed; its input is parked", "account", row.Account, "stream", row.Stream, "key", row.Key,
-		"type", row.Type, "failures", row.Failures, "error", row.Error, "stack", decision.StackOf(cause))
-}
-
-// hold keeps the record at this batch. It keeps its place if it already heads the stream's queue.
-func (t *turn) hold(b *batch, kind HeldKind, set func(*Held)) {
-	s := t.stream(Name{Account: t.account, Name: b.Stream})
+// hold keeps the record at this batch, and returns its row, which is not due. A record that heads
+// the stream's queue keeps its place.
+func (t *turn) hold(b *batch, kind HeldKind) *Held {
+	s := t.streamOf(b)
 	s.changed = true
-	row := Held{
+	row := &Held{
 		ID: uuid.New(), Kind: kind, Home: homeOf(t.account, b.Stream), Account: t.account, Stream: b.Stream,
 		Batch: b.number, Key: b.Commands[0].Key, Type: b.Commands[0].Type, Since: t.bundle.At, Record: *t.in.Record,
 	}
 	if t.row != nil {
-		row.ID, row.Since = t.row.ID, t.row.Since
+		row.ID = t.row.ID
 	}
-	if b.owned {
-		row.Failures = t.row.Failures
+	if t.heldAt(b) {
+		row.Since, row.Failures, row.Told = t.row.Since, t.row.Failures, t.row.Told
 	}
-	if kind == Queued && t.heads(b) {
+	if row.InQueue() && t.heads(b) {
 		row.Position = t.row.Position
 	} else {
 		if t.row != nil {
 			t.leave(t.row)
 		}
-		if kind == Queued {
+		if row.InQueue() {
 			row.Position = s.Tail
 			s.Tail++
 		}
 	}
-	set(&row)
-	t.putHeld(row)
-}
-
-// newEntries gives the batch the entries of an outcome, without journaling them yet.
-func (t *turn) newEntries(b *batch, s *stream, status envelope.Status, problem *envelope.Problem) {
-	for i := range b.Commands {
-		c := &b.Commands[i]
-		entry := &Entry{
-			Key: t.key(c), Fingerprint: c.Fingerprint, Type: c.Type, StreamID: s.ID, Status: status, Revision: s.Revision,
-			Source: t.in.Record.Source, At: t.bundle.At, Actor: t.in.turn.Actor, CorrelationID: t.in.turn.CorrelationID,
-		}
-		if i > 0 {
-			entry.Lead = b.Commands[0].Key
-		}
-		if b.owned {
-			entry.Detail = &Detail{Error: problem, Failures: t.row.Failures}
-		} else if problem != nil {
-			entry.Detail = &Detail{Error: problem}
-		}
-		b.entries[i] = entry
+	if row.InQueue() && row.Position == s.Head {
+		s.newHead = false // whatever due time it is given now stands
 	}
-}
-
-// conclude journals and reports an outcome that has no events.
-func (t *turn) conclude(b *batch, status envelope.Status, problem *envelope.Problem) envelope.Status {
-	t.newEntries(b, t.stream(Name{Account: t.account, Name: b.Stream}), status, problem)
-	return t.journal(b)
-}
-
-func (t *turn) journal(b *batch) envelope.Status {
-	for _, entry := range b.entries {
-		t.putEntry(entry.Key, entry, b.owned)
-	}
-	if b.owned && b.entries[0].Status.Final() {
-		t.wakeWaiters(b)
-	}
-	return t.report(b, false)
-}
-
-func (t *turn) wakeWaiters(b *batch) {
-	t.stream(Name{Account: t.account, Name: t.row.Stream}).changed = true
-	t.bundle.WakeAwaits = append(t.bundle.WakeAwaits, t.key(&b.Commands[0]).CommandID())
-}
-
-func (t *turn) report(b *batch, replayed bool) envelope.Status {
-	for _, entry := range b.entries {
-		outcome := entry.Outcome(b.Stream)
-		outcome.Replayed = replayed
-		t.outcomes = append(t.outcomes, outcome)
-	}
-	return b.entries[0].Status
+	t.next = row
+	return row
 }
 
 // turnAway gives an answer that takes no key, and frees those that the record had reserved.
 func (t *turn) turnAway(b *batch, problem *envelope.Problem) envelope.Status {
-	if t.heldAt(b, Queued) {
+	if t.heldAt(b) && t.row.holdsKeys() {
 		for i := range b.Commands {
 			t.putEntry(t.key(&b.Commands[i]), nil, true)
 		}
 		t.wakeWaiters(b)
+		if s := t.streamOf(b); s.Card == t.row.ID {
+			t.closeCard(s, CardInvalidated, "")
+		}
 	}
 	return t.answer(b, envelope.Status(problem.Code), problem)
+}
+
+func (t *turn) wakeWaiters(b *batch) {
+	t.streamOf(b).changed = true
+	t.bundle.WakeAwaits = append(t.bundle.WakeAwaits, t.key(&b.Commands[0]).CommandID())
 }
 
 func (t *turn) answer(b *batch, status envelope.Status, problem *envelope.Problem) envelope.Status {

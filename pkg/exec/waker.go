@@ -12,7 +12,8 @@ import (
 
 const (
 	wakeInterval = 100 * time.Millisecond
-	maxAwake     = 8192
+	nudgeDelay   = time.Millisecond // lets the rest of a bundle report first
+	maxAwake     = 24576            // slow handlers and calls stay awake
 	wakeRows     = 4096
 	wakeBytes    = 8 << 20
 )
@@ -24,6 +25,7 @@ type Homes map[int32]*Lease
 type Waker struct {
 	executor *Executor
 	homes    func() Homes
+	deliver  func(context.Context, []*Input) error
 	nudge    chan struct{}
 
 	mu    sync.Mutex
@@ -31,20 +33,24 @@ type Waker struct {
 }
 
 // NewWaker returns a waker for the inputs whose homes the instance owns at each moment.
-func NewWaker(executor *Executor, homes func() Homes) *Waker {
-	return &Waker{executor: executor, homes: homes, nudge: make(chan struct{}, 1), awake: map[envelope.ID]bool{}}
+// Deliver takes them as it takes any input, not yet decoded.
+func NewWaker(executor *Executor, homes func() Homes, deliver func(context.Context, []*Input) error) *Waker {
+	return &Waker{executor: executor, homes: homes, deliver: deliver, nudge: make(chan struct{}, 1), awake: map[envelope.ID]bool{}}
 }
 
 // Run wakes inputs until ctx ends.
 func (w *Waker) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		wait := wakeInterval
-		if _, err := w.Wake(ctx); err != nil && ctx.Err() == nil {
+		wait, nudge := wakeInterval, w.nudge
+		if woken, err := w.Wake(ctx); err != nil && ctx.Err() == nil {
 			w.executor.config.Log.Warn("cannot look for held inputs; trying again", "error", err)
-			wait = 2 * time.Second
+			wait, nudge = 2*time.Second, nil
+		} else if woken == wakeRows {
+			continue
 		}
 		select {
-		case <-w.nudge:
+		case <-nudge:
+			time.Sleep(nudgeDelay)
 		case <-time.After(wait):
 		case <-ctx.Done():
 		}
@@ -77,23 +83,28 @@ func (w *Waker) Wake(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	inputs := make([]*Input, len(rows))
-	w.mu.Lock()
 	for i, row := range rows {
-		w.awake[row.ID] = true
-		inputs[i] = &Input{Lease: homes[row.Partition], Record: &row.Record, Woken: row.Held, Done: func(ExecutionReport) { w.asleep(row.ID) }}
+		inputs[i] = &Input{Lease: homes[row.Partition], Record: &row.Record, Woken: row.Held, Done: w.Keep(row.ID)}
 	}
-	w.mu.Unlock()
-	for _, in := range inputs {
-		w.executor.Decode(in)
-	}
-	return len(inputs), w.executor.Submit(ctx, inputs...)
+	return len(inputs), w.deliver(ctx, inputs)
 }
 
-func (w *Waker) asleep(id envelope.ID) {
+// Keep leaves a row alone until done is called, as this instance is at work on it.
+func (w *Waker) Keep(id envelope.ID) (done func(ExecutionReport)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.awake, id)
-	if len(w.awake)%wakeRows == 0 {
-		w.Nudge()
+	w.awake[id] = true
+	return func(ExecutionReport) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.awake, id)
+		w.Nudge() // what the row did may have made others due
 	}
+}
+
+// Busy reports whether any row is awake.
+func (w *Waker) Busy() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.awake) > 0
 }

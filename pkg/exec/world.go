@@ -75,6 +75,9 @@ func (d *draft) Open(account, name string, kind *decision.Kind) (*decision.Base,
 	if d.err != nil {
 		return nil, d.err
 	}
+	if s.base.Revision, s.base.Completed = s.Revision, s.Completed; kind == nil {
+		return &s.base, nil
+	}
 	if s.appended && s.decoded != kind {
 		return nil, decision.WrongKind(name, s.decoded.Name, kind)
 	}
@@ -88,7 +91,6 @@ func (d *draft) Open(account, name string, kind *decision.Kind) (*decision.Base,
 		}
 		s.base.State, s.decoded = state, kind
 	}
-	s.base.Revision, s.base.Completed = s.Revision, s.Completed
 	return &s.base, nil
 }
 

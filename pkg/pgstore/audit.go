@@ -33,13 +33,13 @@ var checks = []string{
 	`SELECT format('revision %s of stream %s lacks an event', revision, stream_id) FROM @.events
 		GROUP BY stream_id, revision HAVING max(index) + 1 <> count(*)`,
 
-	// Admission before effect: every event has a committed command, and every batch has all its events.
+	// Admission before effect: every event has its command, and every batch has all its events.
 	`WITH caused AS (
 			SELECT s.account_id, e.internal, coalesce(nullif(j.lead_key, ''), e.idempotency_key) AS key, count(*) AS events
 			FROM @.events e LEFT JOIN @.streams s ON s.id = e.stream_id
 				LEFT JOIN @.journal j ON (j.account_id, j.idempotency_key, j.internal) = (s.account_id, e.idempotency_key, e.internal)
 			GROUP BY 1, 2, 3),
-		promised AS (SELECT account_id, internal, idempotency_key AS key, events FROM @.journal WHERE events > 0 AND outcome = 'committed')
+		promised AS (SELECT account_id, internal, idempotency_key AS key, events FROM @.journal WHERE events > 0)
 		SELECT format('key %L of %L committed %s events, but %s are stored', key, account_id, coalesce(p.events, 0), coalesce(c.events, 0))
 		FROM promised p FULL JOIN caused c USING (account_id, internal, key) WHERE p.events IS DISTINCT FROM c.events`,
 
@@ -52,6 +52,10 @@ var checks = []string{
 		WHERE NOT s.internal GROUP BY s.id
 		HAVING count(h.id) <> s.queue_tail - s.queue_head OR min(h.position) <> s.queue_head OR max(h.position) >= s.queue_tail`,
 
+	// Uncertainty is a state: an answer that came late must agree with what was recorded.
+	`SELECT format('key %L of %L is %s, but the other system later answered %s', idempotency_key, account_id, outcome, detail #>> '{call,late_answer,outcome}')
+		FROM @.journal WHERE detail #> '{call,late_answer}' IS NOT NULL`,
+
 	`SELECT format('the deployment is halted: %s', halted) FROM @.relay WHERE halted <> ''`,
 	`SELECT format('partition %s of %s is halted: %s', partition, topic, halted) FROM @.partitions WHERE halted <> ''`,
 }
@@ -61,7 +65,7 @@ const readAllHistory = `SELECT s.id, s.account_id, s.name, s.kind, s.state_versi
 	FROM @.streams s JOIN @.events e ON e.stream_id = s.id ORDER BY e.stream_id, e.revision, e.index`
 
 // Audit checks one snapshot of the data. It may run while commands flow.
-func (s *Store) Audit(ctx context.Context, catalog *decision.Catalog) (audit Audit, err error) {
+func (s *Store) Audit(ctx context.Context) (audit Audit, err error) {
 	err = pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
 		if err := tx.QueryRow(ctx, s.sql(`SELECT count(*) FROM @.journal`)).Scan(&audit.Commands); err != nil {
 			return err
@@ -73,7 +77,7 @@ func (s *Store) Audit(ctx context.Context, catalog *decision.Catalog) (audit Aud
 			}
 		}
 		rows, _ := tx.Query(ctx, s.sql(readAllHistory))
-		return audit.checkSnapshots(rows, catalog)
+		return audit.checkSnapshots(rows, s.catalog)
 	})
 	return audit, err
 }

@@ -29,16 +29,16 @@ const (
 		WHERE p.topic = ANY(ARRAY[f.topic]) AND p.partition = ANY(ARRAY[f.partition])
 			AND p.epoch = f.epoch AND (f.next = 0 OR p.next_offset = f.previous)`
 
-	streamArrays = `$1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::int[], $6::int[], $7::json[], $8::bool[], $9::bigint[], $10::bigint[]`
-	streamFields = `id, version, revision, kind, state_version, state_layout, state, completed, queue_head, queue_tail`
+	streamArrays = `$1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::int[], $6::int[], $7::json[], $8::bool[], $9::bigint[], $10::bigint[], $11::uuid[]`
+	streamFields = `id, version, revision, kind, state_version, state_layout, state, completed, queue_head, queue_tail, card`
 
 	updateStreams = `UPDATE @.streams s
 		SET version = u.version, revision = u.revision, kind = u.kind, state_version = u.state_version, state_layout = u.state_layout,
-			state = u.state, completed = u.completed, queue_head = u.queue_head, queue_tail = u.queue_tail
+			state = u.state, completed = u.completed, queue_head = u.queue_head, queue_tail = u.queue_tail, card = u.card
 		FROM unnest(` + streamArrays + `) u(` + streamFields + `)
 		WHERE s.id = ANY(ARRAY[u.id]) AND s.version = u.version - 1`
 	insertStreams = `INSERT INTO @.streams (` + streamFields + `, account_id, name, internal)
-		SELECT * FROM unnest(` + streamArrays + `, $11::text[], $12::text[], $13::bool[])`
+		SELECT * FROM unnest(` + streamArrays + `, $12::text[], $13::text[], $14::bool[])`
 	guardStreams = `SELECT FROM unnest($1::bigint[], $2::bigint[]) g(id, seen), LATERAL (
 		SELECT FROM @.streams WHERE id = g.id AND version = g.seen LIMIT 1 FOR SHARE) s`
 	guardHeld = `SELECT FROM unnest($1::uuid[], $2::bigint[]) g(id, seen), LATERAL (
@@ -72,7 +72,7 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
 		// The rows go in while the bundle before is still committing.
 		steps = []func(context.Context, *exec.CommitBundle) error{t.start, t.copyRows, awaitPredecessor, t.guard}
 	}
-	for _, step := range append(steps, t.changeEntries) {
+	for _, step := range append(steps, t.changeEntries, t.project) {
 		if err := step(ctx, bundle); err != nil {
 			return err
 		}
@@ -125,6 +125,9 @@ func (t *tx) guard(ctx context.Context, bundle *exec.CommitBundle) error {
 	b.expect(len(bundle.HeldGuards), fmt.Errorf("%w: a held input", exec.ErrConflict), guardHeld,
 		column(bundle.HeldGuards, func(g exec.Guard[envelope.ID]) pgtype.UUID { return nullableID(g.ID) }),
 		column(bundle.HeldGuards, func(g exec.Guard[envelope.ID]) int64 { return g.Seen }))
+	if len(bundle.Events) > 0 {
+		b.readProjections(&t.projections, shareProjections)
+	}
 	return b.send(ctx, t.conn)
 }
 
@@ -140,6 +143,7 @@ func streamValues(streams []*exec.Stream) []any {
 		column(streams, func(s *exec.Stream) bool { return s.Completed }),
 		column(streams, func(s *exec.Stream) int64 { return s.Head }),
 		column(streams, func(s *exec.Stream) int64 { return s.Tail }),
+		column(streams, func(s *exec.Stream) pgtype.UUID { return nullableID(s.Card) }),
 	}
 }
 

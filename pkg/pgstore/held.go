@@ -11,17 +11,19 @@ import (
 )
 
 const (
-	inQueue = `kind IN ('queued', 'gap')` // as the index has it
+	inQueue = `kind IN ('queued', 'calling', 'gap')` // as the index has it
 
 	// An upsert, unlike a delete and an insert, is followed by an operator's concurrent UPDATE.
 	putHeld = `INSERT INTO @.held (id, token, kind, home, account_id, stream, position, batch, key, type, awaits,
-			since, due_at, failures, error, discard, source_partition, source_offset, record)
+			since, due_at, failures, error, discard, source_partition, source_offset, record, told)
 		SELECT * FROM unnest($1::uuid[], $2::bigint[], $3::text[], $4::int[], $5::text[], $6::text[], $7::bigint[], $8::int[],
 			$9::text[], $10::text[], $11::uuid[], $12::timestamptz[], $13::timestamptz[], $14::int[], $15::text[], $16::bool[],
-			$17::int[], $18::bigint[], $19::bytea[])
-		ON CONFLICT (id) DO UPDATE SET (token, kind, home, stream, position, batch, key, type, awaits, since, due_at, failures, error, discard, record) =
-			(excluded.token, excluded.kind, excluded.home, excluded.stream, excluded.position, excluded.batch, excluded.key, excluded.type,
-			excluded.awaits, excluded.since, excluded.due_at, excluded.failures, excluded.error, excluded.discard, excluded.record)`
+			$17::int[], $18::bigint[], $19::bytea[], $20::text[])
+		ON CONFLICT (id) DO UPDATE SET token = excluded.token, kind = excluded.kind, home = excluded.home, stream = excluded.stream,
+			position = excluded.position, batch = excluded.batch, key = excluded.key, type = excluded.type, awaits = excluded.awaits,
+			since = excluded.since, due_at = excluded.due_at, failures = excluded.failures, error = excluded.error,
+			discard = excluded.discard, record = excluded.record, told = excluded.told,
+			resolution = CASE WHEN excluded.awaits = held.awaits THEN held.resolution END`
 	deleteHeld = `DELETE FROM @.held WHERE id = ANY($1)`
 	wakeHeads  = `UPDATE @.held SET due_at = $1 WHERE id = ANY(ARRAY(
 		SELECT h.id FROM unnest($2::text[], $3::text[], $4::bigint[]) q(account_id, stream, position), LATERAL (
@@ -35,9 +37,12 @@ const (
 		found AS (SELECT *, home % (SELECT partitions FROM known) AS partition FROM @.held
 			WHERE due_at <= $3 AND home % (SELECT partitions FROM known) = ANY($5) AND id NOT IN (SELECT unnest($6::uuid[]))
 			ORDER BY due_at, position LIMIT $1) ` + withinLimits
+	// An external call stops its queue, so what is behind one is not worth fetching yet.
 	readQueues = `WITH found AS (SELECT behind.*, q.partition
 		FROM unnest($3::text[], $4::text[], $5::bigint[], $6::int[]) q(account_id, stream, position, partition), LATERAL (
 			SELECT * FROM @.held WHERE (account_id, stream) = (q.account_id, q.stream) AND position > q.position AND ` + inQueue + `
+				AND position < coalesce((SELECT position FROM @.held WHERE (account_id, stream) = (q.account_id, q.stream) AND ` + inQueue + `
+					AND position > q.position AND position <= q.position + $1 AND kind = 'calling' ORDER BY position LIMIT 1), q.position + $1 + 1)
 				AND due_at IS NULL AND id NOT IN (SELECT unnest($7::uuid[])) ORDER BY position LIMIT $1) behind
 		LIMIT $1) ` + withinLimits
 )
@@ -66,7 +71,8 @@ func (b *batch) writeHeld(bundle *exec.CommitBundle) {
 			column(rows, func(h *exec.Held) bool { return h.Discard }),
 			column(rows, func(h *exec.Held) int32 { return h.Record.Source.Partition }),
 			column(rows, func(h *exec.Held) int64 { return h.Record.Source.Offset }),
-			column(rows, func(h *exec.Held) []byte { return storedRecord(&h.Record) }))
+			column(rows, func(h *exec.Held) []byte { return storedRecord(&h.Record) }),
+			column(rows, func(h *exec.Held) string { return string(h.Told) }))
 	}
 	if queues := bundle.WakeHeads; len(queues) > 0 {
 		b.add(wakeHeads, bundle.At,
@@ -86,7 +92,7 @@ func (s *Store) Due(ctx context.Context, q exec.DueQuery) ([]exec.Due, error) {
 	var heads []exec.Due
 	for _, row := range due {
 		q.Rows, q.Bytes = q.Rows-1, q.Bytes-len(row.Record.Value)
-		if row.InQueue() && !row.Discard {
+		if row.InQueue() && row.Kind != exec.Calling && !row.Discard {
 			heads = append(heads, row)
 		}
 	}

@@ -34,6 +34,9 @@ type KeyReport struct {
 	CorrelationID string           `json:"correlation_id,omitzero"`
 	Attempts      int32            `json:"attempts"`
 	Published     bool             `json:"published"`
+	Turn          *exec.TurnRecord `json:"turn,omitzero"`
+	Call          *exec.CallRecord `json:"call,omitzero"`
+	Receipt       string           `json:"receipt,omitzero"`
 	Held          *HeldReport      `json:"held,omitzero"`
 	Events        []envelope.Event `json:"events"` // of its batch
 }
@@ -42,7 +45,7 @@ const (
 	findStream = `SELECT ` + streamColumns + ` FROM @.streams s WHERE (account_id, name, internal) = ($1, $2, false)`
 	findEntry  = `SELECT ` + entryColumns + `, s.name, NOT EXISTS (SELECT FROM @.outbox WHERE id = j.bundle_id)
 		FROM @.journal j JOIN @.streams s ON s.id = j.stream_id WHERE (j.account_id, j.idempotency_key) = ($1, $2) ORDER BY j.internal LIMIT 1`
-	findHolder = `SELECT ` + heldColumns + ` FROM @.held h WHERE (account_id, stream, key) = ($1, $2, $3) AND kind = 'queued' AND ` + inQueue
+	findHolder = `SELECT ` + heldColumns + ` FROM @.held h WHERE (account_id, stream, key) = ($1, $2, $3) AND ` + inQueue
 
 	selectWireEvents = `SELECT ` + entryColumns + `, s.name, ` + eventColumns + ` FROM @.events e JOIN @.streams s ON s.id = e.stream_id
 		JOIN @.journal j ON (j.account_id, j.idempotency_key, j.internal) = (s.account_id, e.idempotency_key, e.internal) `
@@ -111,7 +114,9 @@ func (s *Store) InspectKey(ctx context.Context, account, key string) (*KeyReport
 	own := lead.Outcome("").EventIDs
 	report.Events = slices.DeleteFunc(report.Events, func(e envelope.Event) bool { return !slices.Contains(own, e.EventID) })
 	for _, held := range holders {
-		report.Held, report.Attempts = new(reportHeld(held)), held.Failures
+		if report.Held = new(reportHeld(held)); report.Call == nil {
+			report.Attempts = held.Failures
+		}
 	}
 	return report, nil
 }
@@ -129,8 +134,11 @@ func (s *Store) findEntry(ctx context.Context, account, key string) (*exec.Entry
 		Outcome: e.Outcome(stream), Type: e.Type, Source: e.Source, RecordedAt: envelope.At(e.At),
 		Actor: e.Actor, CorrelationID: e.CorrelationID, Attempts: 1, Published: published,
 	}
-	if e.Detail != nil {
-		report.Attempts += e.Detail.Failures
+	if detail := e.Detail; detail != nil {
+		report.Turn, report.Call, report.Receipt = detail.Turn, detail.Call, detail.Receipt
+		if report.Attempts += detail.Failures; detail.Call != nil {
+			report.Attempts = detail.Call.Attempts
+		}
 	}
 	return e, report, nil
 }

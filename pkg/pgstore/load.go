@@ -14,7 +14,7 @@ import (
 const (
 	selectStreams = `SELECT n.account_id, n.name, n.internal, coalesce(s.id, nextval($4::text::regclass)), coalesce(s.version, 0),
 			coalesce(s.revision, 0), coalesce(s.kind, ''), coalesce(s.state_version, 0), coalesce(s.state_layout, 0),
-			s.state, coalesce(s.completed, false), coalesce(s.queue_head, 0), coalesce(s.queue_tail, 0)
+			s.state, coalesce(s.completed, false), coalesce(s.queue_head, 0), coalesce(s.queue_tail, 0), s.card
 		FROM unnest($1::text[], $2::text[], $3::bool[]) n(account_id, name, internal) LEFT JOIN LATERAL (
 			SELECT * FROM @.streams WHERE (account_id, name, internal) = (n.account_id, n.name, n.internal) LIMIT 1 `
 	readStreams = selectStreams + `) s ON true`

@@ -39,7 +39,10 @@ func (s *Store) Migrate(ctx context.Context) error {
 		if err := s.createSchema(ctx, tx); err != nil {
 			return err
 		}
-		return s.migrate(ctx, tx, core, column(steps, s.sql))
+		if err := s.migrate(ctx, tx, core, column(steps, s.sql)); err != nil {
+			return err
+		}
+		return s.migrateUsersTables(ctx, tx)
 	})
 }
 
@@ -58,6 +61,31 @@ func (s *Store) createSchema(ctx context.Context, tx pgx.Tx) error {
 	_, err := tx.Exec(ctx, s.sql(`CREATE TABLE @.migrations (
 		owner text, version int, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (owner, version))`))
 	return err
+}
+
+func (s *Store) migrateUsersTables(ctx context.Context, tx pgx.Tx) error {
+	if len(s.catalog.Projections) == 0 {
+		return nil
+	}
+	if _, err := tx.Exec(ctx, lockProjections, s.projectionsLock()); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(ctx, s.useSchema()); err != nil {
+		return err
+	}
+	for _, declared := range s.catalog.Projections {
+		p := declared.(Projection)
+		if err := s.migrate(ctx, tx, p.Name, p.Migrations); err != nil {
+			return err
+		}
+		if p.Apply == nil {
+			continue
+		}
+		if _, err := tx.Exec(ctx, s.sql(addProjection), p.Name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Store) migrate(ctx context.Context, tx pgx.Tx, owner string, steps []string) error {

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/klauspost/compress/s2"
 
+	"github.com/onceward/onceward/pkg/exec"
 	"github.com/onceward/onceward/pkg/outbox"
 )
 
@@ -17,8 +18,10 @@ const (
 	readStanding   = `SELECT shipments, (SELECT count(*) FROM @.outbox WHERE id = ANY($1)), halted FROM @.relay WHERE only_row`
 	countShipment  = `UPDATE @.relay SET shipments = $1 WHERE only_row AND shipments = $1 - 1::bigint`
 	deleteSegments = `DELETE FROM @.outbox WHERE id = ANY($1)`
-	haltRelay      = `UPDATE @.relay SET halted = $1 WHERE halted = ''`
-	resumeRelay    = `UPDATE @.relay SET halted = '', shipments = $1`
+	isPublished    = `SELECT EXISTS (SELECT FROM @.journal WHERE (account_id, idempotency_key, internal, bundle_id) = ($2, $3, $4, $1))
+		AND NOT EXISTS (SELECT FROM @.outbox WHERE id = $1)`
+	haltRelay   = `UPDATE @.relay SET halted = $1 WHERE halted = ''`
+	resumeRelay = `UPDATE @.relay SET halted = '', shipments = $1`
 )
 
 // Pending implements outbox.Store.
@@ -74,4 +77,9 @@ func (s *Store) Resume(ctx context.Context, checkpoint outbox.Checkpoint) error 
 		b.add(resumeRelay, checkpoint.Shipment)
 		b.add(deleteSegments, checkpoint.Segments)
 	})
+}
+
+// Published implements exec.Store. A missing segment alone could also be a lost commit.
+func (s *Store) Published(ctx context.Context, bundleID int64, key exec.Name) (bool, error) {
+	return one(query(ctx, s, pgx.RowTo[bool], isPublished, bundleID, key.Account, key.Name, key.Internal))
 }

@@ -34,9 +34,10 @@ func reportHeld(h *exec.Held) HeldReport {
 	switch {
 	case h.Discard:
 		report.State = "discarding"
+	case h.Error == "":
 	case !h.Due.IsZero():
 		report.State, report.Due = "retrying", envelope.At(h.Due)
-	case h.Failures > 0:
+	case h.Failures >= exec.MaxFailures:
 		report.State = "quarantined"
 	}
 	return report
@@ -51,12 +52,13 @@ type Filter struct {
 
 // The parked are those that failed, and those that are queued behind them.
 const (
-	parkedFilter = ` (h.kind = 'queued' OR h.failures > 0) AND (cardinality($1::uuid[]) = 0 OR h.id = ANY($1))
+	parkedFilter = ` (h.kind IN ('queued', 'calling', 'occurrence', 'timer') AND h.told = 'parked') AND (cardinality($1::uuid[]) = 0 OR h.id = ANY($1))
 		AND $2 IN ('', h.account_id) AND $3 IN ('', h.type) AND h.since >= coalesce($4, h.since) AND h.since <= coalesce($5, h.since) `
 	listParked  = `SELECT ` + heldColumns + ` FROM @.held h WHERE` + parkedFilter + `ORDER BY h.account_id, h.stream, h.position, h.since`
 	retryParked = `UPDATE @.held h SET due_at = $6 WHERE` + parkedFilter + `AND h.error <> ''`
 	// The new token makes a bundle that has already read the row decide again.
-	discardParked = `UPDATE @.held h SET due_at = $6, discard = true, token = token + 1 WHERE` + parkedFilter
+	discardParked = `UPDATE @.held h SET due_at = $6, discard = true, token = token + 1 WHERE` + parkedFilter +
+		`AND h.awaits IS NULL` // a call that may have been made cannot be given up
 )
 
 func (f Filter) values() []any {

@@ -47,31 +47,39 @@ func eventFields(e *exec.Event) []any {
 }
 
 const streamColumns = `s.account_id, s.name, s.internal, s.id, s.version, s.revision, s.kind, s.state_version, s.state_layout,
-	s.state, s.completed, s.queue_head, s.queue_tail`
+	s.state, s.completed, s.queue_head, s.queue_tail, s.card`
 
 func scanStream(row pgx.CollectableRow) (s exec.Stream, err error) {
+	var card pgtype.UUID
 	err = row.Scan(&s.Account, &s.Name.Name, &s.Internal, &s.ID, &s.Version, &s.Revision, &s.Kind, &s.StateVersion, &s.StateLayout,
-		&s.State, &s.Completed, &s.Head, &s.Tail)
+		&s.State, &s.Completed, &s.Head, &s.Tail, &card)
+	s.Card = card.Bytes
 	return s, err
 }
 
 const heldColumns = `h.id, h.token, h.kind, h.home, h.account_id, h.stream, h.position, h.batch, h.key, h.type, h.awaits,
-	h.since, h.due_at, h.failures, h.error, h.discard, h.source_partition, h.source_offset, h.record`
+	h.since, h.due_at, h.failures, h.error, h.discard, h.source_partition, h.source_offset, h.record, h.told, h.resolution`
 
 func scanHeldAnd(row pgx.CollectableRow, further ...any) (*exec.Held, error) {
 	h := new(exec.Held)
 	var (
-		awaits pgtype.UUID
-		due    pgtype.Timestamptz
-		record []byte
+		awaits             pgtype.UUID
+		due                pgtype.Timestamptz
+		record, resolution []byte
 	)
 	if err := row.Scan(append([]any{
 		(*[16]byte)(&h.ID), &h.Token, (*string)(&h.Kind), &h.Home, &h.Account, &h.Stream, &h.Position, &h.Batch, &h.Key, &h.Type, &awaits,
 		&h.Since, &due, &h.Failures, &h.Error, &h.Discard, &h.Record.Source.Partition, &h.Record.Source.Offset, &record,
+		(*string)(&h.Told), &resolution,
 	}, further...)...); err != nil {
 		return nil, err
 	}
 	h.Awaits, h.Since, h.Due = awaits.Bytes, h.Since.UTC(), due.Time.UTC()
+	if resolution != nil {
+		if err := json.Unmarshal(resolution, &h.Resolution); err != nil {
+			return nil, err
+		}
+	}
 	return h, readRecord(record, &h.Record)
 }
 

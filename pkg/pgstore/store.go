@@ -16,7 +16,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/exec"
+	"github.com/onceward/onceward/pkg/receipt"
 )
 
 const (
@@ -30,6 +32,7 @@ const (
 type Store struct {
 	pool       *pgxpool.Pool
 	name       string
+	catalog    *decision.Catalog
 	schema     string
 	statements sync.Map // from text with "@." to text with the schema
 }
@@ -38,7 +41,7 @@ type Store struct {
 var ErrBadURL = errors.New("the database URL cannot be read")
 
 // Open connects to the database, given as a URL or else by the PG* variables.
-func Open(ctx context.Context, url, name string) (*Store, error) {
+func Open(ctx context.Context, url, name string, catalog *decision.Catalog) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, ErrBadURL // pgx's own message may repeat a password
@@ -64,10 +67,13 @@ func Open(ctx context.Context, url, name string) (*Store, error) {
 		pool.Close()
 		return nil, fmt.Errorf("cannot use Postgres: %w", err)
 	}
-	return &Store{pool: pool, name: name, schema: pgx.Identifier{name}.Sanitize()}, nil
+	return &Store{pool: pool, name: name, catalog: catalog, schema: pgx.Identifier{name}.Sanitize()}, nil
 }
 
 func applicationName(name string) string { return "onceward:" + name }
+
+// Capabilities implements exec.Capable.
+func (s *Store) Capabilities() []string { return []string{receipt.Capability} }
 
 // Close ends the store's connections.
 func (s *Store) Close() { s.pool.Close() }

@@ -15,6 +15,7 @@ type tx struct {
 	conn        *pgxpool.Conn
 	lockTimeout string
 	begun       bool
+	projections []progress // as the guards found them
 }
 
 func (s *Store) begin(ctx context.Context, lockTimeout string) (*tx, error) {

@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/onceward/onceward/internal/decision"
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/external"
 	"github.com/onceward/onceward/internal/topics"
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/envelope"
@@ -36,15 +38,31 @@ type Config struct {
 	// further input topics.
 	Inputs map[string]Input
 
+	// Namespaces maps occurrences' namespaces to accounts. One that is not listed is its own account.
+	Namespaces map[string]string
+
+	// Externals gives external commands their HTTP endpoints, by type.
+	Externals       map[string]External
+	ExternalTimeout time.Duration // 10 s
+
 	// Ready, if set, is called once, when the processor has first joined its group.
 	Ready func()
 }
 
 // An Input says what the producers of a topic may do. In either list, "*" stands for all.
 type Input struct {
-	Accounts []string `yaml:"accounts"`
-	Roles    []string `yaml:"roles"`
+	Accounts    []string `yaml:"accounts"`
+	Roles       []string `yaml:"roles"`
+	Occurrences bool     `yaml:"occurrences"` // it carries occurrences, not commands
 }
+
+type (
+	// An External is an HTTP endpoint: a URL, Headers, the statuses that mean Committed, Rejected or
+	// Parked, whether it is Idempotent, and how to Reconcile.
+	External = external.HTTP
+	// Reconcile is the URL that says what became of a call, with the statuses that mean Committed or Rejected.
+	Reconcile = external.Reconcile
+)
 
 // A ConfigError is a mistake in the configuration or in a domain's declaration. Trying again
 // will not help.
@@ -72,6 +90,7 @@ func (c Config) plan(domains []domain.Domain) (*plan, error) {
 	}
 	c.Name, c.Partitions = cmp.Or(c.Name, "onceward"), cmp.Or(c.Partitions, 12)
 	c.SessionTimeout, c.Log = cmp.Or(c.SessionTimeout, 10*time.Second), cmp.Or(c.Log, slog.Default())
+	c.ExternalTimeout = cmp.Or(c.ExternalTimeout, 10*time.Second)
 	c.Kafka = slices.Concat([]kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID(c.Name), kgo.MetadataMinAge(100 * time.Millisecond)}, c.Kafka)
 
 	catalog, err := decision.NewCatalog(domains...)
@@ -80,10 +99,10 @@ func (c Config) plan(domains []domain.Domain) (*plan, error) {
 	}
 	p := &plan{Config: c, catalog: catalog}
 	p.topics = topics.Set{Topics: envelope.TopicsOf(c.Name), Published: catalog.Topics, Partitions: c.Partitions}
-	everything := exec.Grant{Accounts: exec.Names{"*"}, Roles: exec.Names{"*"}}
-	p.grants = map[string]exec.Grant{p.topics.Commands: everything}
+	all := exec.Names{"*"}
+	p.grants = map[string]exec.Grant{p.topics.Commands: {Accounts: all, Roles: all}, p.topics.Occurrences: {Accounts: all, Occurrences: true}}
 	for topic, input := range c.Inputs {
-		p.grants[topic] = exec.Grant{Accounts: input.Accounts, Roles: input.Roles}
+		p.grants[topic] = exec.Grant{Accounts: input.Accounts, Roles: input.Roles, Occurrences: input.Occurrences || topic == p.topics.Occurrences}
 	}
 	p.topics.Inputs = slices.Sorted(maps.Keys(p.grants))
 	if err := p.check(); err != nil {
@@ -98,6 +117,10 @@ func (p *plan) check() error {
 		return fmt.Errorf("name %q must be 1 to 54 letters, digits, dots, dashes or underscores, and not start with pg_", p.Name)
 	case p.Partitions < 1:
 		return errors.New("partitions must be at least 1")
+	case p.ExternalTimeout < 0:
+		return errors.New("external-timeout must be above 0")
+	case p.grants[p.topics.Commands].Occurrences:
+		return fmt.Errorf("inputs: %s cannot carry occurrences", p.topics.Commands)
 	case p.SessionTimeout < time.Second:
 		return errors.New("session-timeout must be at least 1s")
 	}
@@ -107,7 +130,7 @@ func (p *plan) check() error {
 	if err := kgo.ValidateOpts(p.Kafka...); err != nil {
 		return fmt.Errorf("brokers: %w", err)
 	}
-	own := []string{p.topics.Results, p.topics.Events, p.topics.DeadLetters, p.topics.Checkpoints}
+	own := []string{p.topics.Results, p.topics.Events, p.topics.DeadLetters, p.topics.Checkpoints, p.topics.Calls}
 	for _, topic := range slices.Concat(p.topics.Inputs, p.topics.Published) {
 		if !validTopic.MatchString(topic) {
 			return fmt.Errorf("%q is not a name that a topic can have", topic)
@@ -124,6 +147,31 @@ func (p *plan) check() error {
 			if problem := envelope.CheckName("", account); problem != nil {
 				return fmt.Errorf("inputs: an account of %s %w", topic, problem)
 			}
+		}
+	}
+	for namespace, account := range p.Namespaces {
+		if problem := envelope.CheckName("", account); problem != nil {
+			return fmt.Errorf("namespaces: the account of %s %w", namespace, problem)
+		}
+	}
+	namespaces := exec.Namespaces(p.Namespaces)
+	for name, trigger := range p.catalog.Triggers {
+		if namespace := cmp.Or(trigger.Namespace, exec.DefaultNamespace); namespaces.Namespace(namespaces.Account(namespace)) != namespace {
+			return fmt.Errorf("trigger %s: %w", name, engine.ErrNamespaceMismatch)
+		}
+	}
+	return nil
+}
+
+// bindExternals reads the endpoints' secrets, which only a running processor needs.
+func (p *plan) bindExternals() error {
+	for name, config := range p.Externals {
+		endpoint, err := config.Endpoint()
+		if err == nil {
+			err = p.catalog.Bind(name, endpoint)
+		}
+		if err != nil {
+			return &ConfigError{fmt.Errorf("external %s: %w", name, err)}
 		}
 	}
 	return nil

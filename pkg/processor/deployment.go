@@ -39,13 +39,18 @@ func Open(ctx context.Context, config Config, domains ...domain.Domain) (*Deploy
 	return d, nil
 }
 
-func connect(ctx context.Context, config Config, domains []domain.Domain) (*Deployment, error) {
+func connect(ctx context.Context, config Config, domains []domain.Domain, prepare ...func(*plan) error) (*Deployment, error) {
 	p, err := config.plan(domains)
+	for _, step := range prepare {
+		if err == nil {
+			err = step(p)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	d := &Deployment{plan: p}
-	if d.Store, err = pgstore.Open(ctx, p.DatabaseURL, p.Name); errors.Is(err, pgstore.ErrBadURL) {
+	if d.Store, err = pgstore.Open(ctx, p.DatabaseURL, p.Name, p.catalog); errors.Is(err, pgstore.ErrBadURL) {
 		return nil, &ConfigError{err}
 	} else if err != nil {
 		return nil, err

@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/onceward/onceward/internal/consumer"
+	"github.com/onceward/onceward/internal/topics"
 	"github.com/onceward/onceward/pkg/exec"
-	"github.com/onceward/onceward/pkg/pgstore"
 )
 
 // Lag returns how many offsets of the input topics have not been passed.
@@ -30,11 +33,6 @@ func (d *Deployment) Lag(ctx context.Context) (lag int64, err error) {
 		}
 	}
 	return lag, nil
-}
-
-// Audit checks the promises against the stored data.
-func (d *Deployment) Audit(ctx context.Context) (pgstore.Audit, error) {
-	return d.Store.Audit(ctx, d.catalog)
 }
 
 // A Halt is something that has stopped rather than risk repeating or skipping work.
@@ -62,7 +60,20 @@ func (d *Deployment) Halts(ctx context.Context) (halts []Halt, err error) {
 			consequence = fmt.Sprintf("the inputs behind up to %d shipments run again from the stored offsets; "+
 				"their results and events are published a second time, and may differ", max(1, checkpoint.Shipment-standing.Shipments))
 		}
-		halts = append(halts, Halt{standing.Halted, consequence, func(ctx context.Context) error { return d.Store.Resume(ctx, checkpoint) }})
+		lost, err := d.lostCalls(ctx)
+		if err != nil {
+			return nil, err
+		}
+		consequence += fmt.Sprintf("; %d external calls that Postgres does not know of become unknown, and are not made again", len(lost))
+		for _, key := range lost[:min(len(lost), 20)] {
+			consequence += fmt.Sprintf("\n  key %q of %q", key.Name, key.Account)
+		}
+		halts = append(halts, Halt{standing.Halted, consequence, func(ctx context.Context) error {
+			if err := d.Store.MarkLostCalls(ctx, lost); err != nil {
+				return err
+			}
+			return d.Store.Resume(ctx, checkpoint)
+		}})
 	}
 	for _, p := range partitions {
 		if beginning, ok := beginnings[p.Partition]; ok && p.Halted != "" {
@@ -75,4 +86,25 @@ func (d *Deployment) Halts(ctx context.Context) (halts []Halt, err error) {
 		}
 	}
 	return halts, nil
+}
+
+// lostCalls compares the calls that Kafka knows to have begun with the journal.
+func (d *Deployment) lostCalls(ctx context.Context) (lost []exec.Name, err error) {
+	found := map[exec.Name]bool{}
+	err = topics.ReadAll(ctx, d.Kafka, d.topics.Calls, func(records []*kgo.Record) error {
+		notices := make([]exec.CallNotice, len(records))
+		for i, record := range records {
+			if err := json.Unmarshal(record.Value, &notices[i]); err != nil {
+				return err
+			}
+		}
+		keys, err := d.Store.LostCalls(ctx, notices)
+		for _, key := range keys {
+			if !found[key] {
+				lost, found[key] = append(lost, key), true
+			}
+		}
+		return err
+	})
+	return lost, err
 }

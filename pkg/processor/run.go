@@ -2,15 +2,16 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"runtime"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/onceward/onceward/internal/consumer"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/pkg/domain"
+	"github.com/onceward/onceward/pkg/envelope"
 	"github.com/onceward/onceward/pkg/exec"
 	"github.com/onceward/onceward/pkg/outbox"
 )
@@ -22,8 +23,7 @@ const shutdownGrace = 20 * time.Second
 type instance struct {
 	*Deployment
 	consumer *consumer.Consumer
-	executor *exec.Executor
-	waker    *exec.Waker
+	engine   *engine.Engine
 	relay    *relayer
 	intake   gate
 
@@ -44,7 +44,7 @@ func Run(ctx context.Context, config Config, domains ...domain.Domain) error {
 }
 
 func run(ctx context.Context, config Config, domains []domain.Domain) error {
-	d, err := connect(ctx, config, domains)
+	d, err := connect(ctx, config, domains, (*plan).bindExternals)
 	if err != nil {
 		return err
 	}
@@ -65,31 +65,16 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 	if err := d.Store.Announce(ctx, d.catalog.Vocabulary()); err != nil {
 		return err
 	}
-	n.assemble(maxBytes)
+	n.relay = newRelayer(n, maxBytes)
 	if err := n.relay.Verify(ctx); err != nil {
 		return err
 	}
+	n.engine = engine.Start(n.work, exec.Config{
+		Catalog: n.catalog, Store: n.Store, Grants: n.grants, Namespaces: n.Namespaces, CallTimeout: n.ExternalTimeout,
+		Topics: exec.Topics{Topics: n.topics.Topics, MaxBytes: maxBytes}, Now: time.Now, Log: n.Log,
+		Verify: n.verify, Committed: func(*exec.CommitBundle) { n.relay.nudge() },
+	}, func() exec.Homes { return n.consumer.Leases(n.topics.Commands) })
 	return n.process(ctx)
-}
-
-func (n *instance) assemble(maxBytes map[string]int) {
-	n.relay = newRelayer(n, maxBytes)
-	n.executor = exec.New(exec.Config{
-		Catalog: n.catalog, Store: n.Store, Grants: n.grants, Now: time.Now, Log: n.Log,
-		Topics: exec.Topics{Topics: n.topics.Topics, MaxBytes: maxBytes},
-		Verify: n.verify, Committed: n.committed,
-	})
-	n.waker = exec.NewWaker(n.executor, func() exec.Homes { return n.consumer.Leases(n.topics.Commands) })
-
-	c := n.consumer
-	c.Kafka, c.Group, c.Topics, c.SessionTimeout, c.Store, c.Log = n.Kafka, n.Name, n.topics.Inputs, n.SessionTimeout, n.Store, n.Log
-	c.Verify, c.Took, c.Deliver = n.verify, n.relay.runIfFirst, n.deliver
-	c.Joined = sync.OnceFunc(func() {
-		n.Log.Info("ready", "name", n.Name)
-		if n.Ready != nil {
-			n.Ready()
-		}
-	})
 }
 
 func (n *instance) process(ctx context.Context) error {
@@ -98,28 +83,48 @@ func (n *instance) process(ctx context.Context) error {
 	context.AfterFunc(n.work, stopTaking)
 
 	var intake, background sync.WaitGroup
-	intake.Go(func() { n.waker.Run(taking) })
-	background.Go(func() { n.executor.Run(n.work) })
+	intake.Go(func() { n.engine.Waker.Run(taking) })
 	background.Go(func() { n.watch(n.work) })
-	n.consumer.Finish = func() {
-		defer time.AfterFunc(shutdownGrace, func() {
-			n.Log.Warn("stopping before all work in flight has finished; the next instance does it")
-			n.stop(nil)
-		}).Stop()
-		intake.Wait()
-		if n.executor.Drain(n.work) == nil {
-			n.relay.flush()
-		}
-	}
-	err := n.consumer.Run(taking)
-	n.stop(err)
+	background.Go(func() { n.buildProjections(n.work) })
+
+	c := n.consumer
+	c.Kafka, c.Group, c.Topics, c.SessionTimeout, c.Store, c.Log = n.Kafka, n.Name, n.topics.Inputs, n.SessionTimeout, n.Store, n.Log
+	c.Verify, c.Took, c.Deliver, c.Joined = n.verify, n.relay.runIfFirst, n.deliver, sync.OnceFunc(n.started)
+	c.Finish = func() { n.finish(&intake) }
+	n.stop(c.Run(taking))
+
 	intake.Wait()
 	background.Wait()
+	n.engine.Wait()
 	n.relay.wait()
 	if cause := context.Cause(n.work); !errors.Is(cause, context.Canceled) {
 		return cause
 	}
 	return nil
+}
+
+func (n *instance) started() {
+	if err := cmp.Or(n.engine.StartRules(n.work), n.engine.Announce(n.work, envelope.Startup)); err != nil {
+		n.stop(err)
+		return
+	}
+	n.Log.Info("ready", "name", n.Name)
+	if n.Ready != nil {
+		n.Ready()
+	}
+}
+
+// finish completes what is in flight, once nothing more comes in and while the leases still hold.
+func (n *instance) finish(intake *sync.WaitGroup) {
+	defer time.AfterFunc(shutdownGrace, func() {
+		n.Log.Warn("stopping before all work in flight has finished; the next instance does it")
+		n.stop(nil)
+	}).Stop()
+	n.engine.StopCalling()
+	intake.Wait()
+	if n.work.Err() == nil && n.engine.Announce(n.work, envelope.Shutdown) == nil && n.engine.Settle(n.work) == nil {
+		n.relay.flush()
+	}
 }
 
 // verify stops the instance if the deployment must halt.
@@ -131,26 +136,9 @@ func (n *instance) verify(ctx context.Context) error {
 	return err
 }
 
-func (n *instance) committed(bundle *exec.CommitBundle) {
-	n.relay.nudge()
-	if len(bundle.WakeHeads)+len(bundle.WakeAwaits) > 0 {
-		n.waker.Nudge()
-	}
-}
-
-// deliver decodes inputs on every core and hands them on in order.
 func (n *instance) deliver(ctx context.Context, inputs []*exec.Input) error {
 	if err := n.intake.wait(ctx); err != nil {
 		return err
 	}
-	var decoding sync.WaitGroup
-	for part := range slices.Chunk(inputs, max(512, len(inputs)/runtime.GOMAXPROCS(0)+1)) {
-		decoding.Go(func() {
-			for _, in := range part {
-				n.executor.Decode(in)
-			}
-		})
-	}
-	decoding.Wait()
-	return n.executor.Submit(ctx, inputs...)
+	return n.engine.Deliver(ctx, inputs)
 }

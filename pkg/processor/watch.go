@@ -52,6 +52,21 @@ func (n *instance) check(ctx context.Context) error {
 	return n.consumer.CheckLeases(ctx)
 }
 
+// buildProjections finishes those that are new, have missed events or were left half rebuilt.
+func (n *instance) buildProjections(ctx context.Context) {
+	for ctx.Err() == nil {
+		wait := watchInterval
+		if err := n.Store.CatchUp(ctx); err != nil && ctx.Err() == nil {
+			n.Log.Warn("cannot build a projection; trying again", "error", err)
+			wait *= 5
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
 // A gate holds up those who wait while it is shut. The zero value is open.
 type gate struct {
 	mu     sync.Mutex

@@ -23,6 +23,7 @@ CREATE TABLE @.streams (
 	state_layout  int NOT NULL,
 	completed     boolean NOT NULL,
 	internal      boolean NOT NULL,
+	card          uuid,
 	account_id    text COLLATE "C" NOT NULL,
 	name          text COLLATE "C" NOT NULL,
 	kind          text NOT NULL,
@@ -30,7 +31,7 @@ CREATE TABLE @.streams (
 	UNIQUE (account_id, name, internal)
 ) WITH (fillfactor = 60);
 
--- Internal rows have keys that Onceward derived.
+-- Internal rows have keys that Onceward derived: follow-ups, receipts and cards.
 CREATE TABLE @.journal (
 	stream_id        bigint NOT NULL,
 	revision         bigint NOT NULL,
@@ -88,10 +89,12 @@ CREATE TABLE @.held (
 	key              text COLLATE "C" NOT NULL,
 	type             text NOT NULL,
 	error            text NOT NULL,
+	told             text NOT NULL,
+	resolution       json,
 	record           bytea NOT NULL
 );
 CREATE INDEX held_due ON @.held (due_at, position) WHERE due_at IS NOT NULL;
-CREATE INDEX held_queue ON @.held (account_id, stream, position) WHERE kind IN ('queued', 'gap');
+CREATE INDEX held_queue ON @.held (account_id, stream, position) WHERE kind IN ('queued', 'calling', 'gap');
 CREATE INDEX held_awaits ON @.held (awaits) WHERE awaits IS NOT NULL;
 
 -- Kafka's copy of a dead letter may be cut to fit its topic. This one is whole.
@@ -131,4 +134,14 @@ CREATE TABLE @.vocabulary (
 	role    text NOT NULL,
 	seen_at timestamptz NOT NULL,
 	PRIMARY KEY (type, member)
+);
+
+-- While a projection is not complete, it holds the events up to this one, in the order of their key.
+CREATE TABLE @.projections (
+	name      text PRIMARY KEY,
+	complete  boolean NOT NULL,
+	stream_id bigint NOT NULL DEFAULT 0,
+	revision  bigint NOT NULL DEFAULT 0,
+	index     int NOT NULL DEFAULT 0,
+	stale     boolean NOT NULL DEFAULT false -- it must be emptied and built again
 );

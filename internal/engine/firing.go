@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/exec"
+)
+
+// An occurrence from Kafka holds up its partition's offset until it has been handled or has become
+// slow: after slowAfter, or after slowAtLast if it is only waiting for a commit.
+const (
+	slowAfter  = 200 * time.Millisecond
+	slowAtLast = 2 * time.Second
+)
+
+// An arrival is a record of an occurrences topic, on its way to the executor in offset order.
+type arrival struct {
+	*exec.Input
+	occurrence *Occurrence // nil if there is nothing to run
+	at         time.Time
+}
+
+// fire starts an occurrence's handler.
+func (e *Engine) fire(ctx context.Context, in *exec.Input) error {
+	a := arrival{Input: in, at: time.Now()}
+	if in.Firing != nil && in.Firing.Handler != nil {
+		if err := e.handlers.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		a.occurrence = e.newOccurrence(in)
+		e.goOutside(func() {
+			a.occurrence.handle()
+			if e.handlers.Release(1); in.Woken != nil {
+				e.settle(a)
+			}
+		})
+	}
+	if in.Woken != nil && a.occurrence != nil {
+		return nil
+	}
+	e.outside.add(1)
+	select {
+	case e.arrivals <- a:
+		return nil
+	case <-ctx.Done():
+		e.outside.add(-1)
+		return ctx.Err()
+	}
+}
+
+// passOccurrences commits occurrences' results in the order of their offsets.
+func (e *Engine) passOccurrences() {
+	for {
+		select {
+		case a := <-e.arrivals:
+			if a.occurrence == nil || a.endsInTime() {
+				e.settle(a)
+			} else {
+				e.holdRunning(a)
+			}
+			e.outside.add(-1)
+		case <-e.ctx.Done():
+			return
+		}
+	}
+}
+
+func (a arrival) endsInTime() bool {
+	for {
+		select {
+		case <-a.occurrence.ended:
+			return true
+		default:
+		}
+		age := time.Since(a.at)
+		if age > slowAtLast || age > slowAfter && a.occurrence.committing.Load() == 0 {
+			return false
+		}
+		select {
+		case <-a.occurrence.ended:
+		case <-time.After(slowAfter / 4):
+		}
+	}
+}
+
+// settle commits how a handler ended. Submit fails only when the engine stops, and then the
+// occurrence is delivered again.
+func (e *Engine) settle(a arrival) {
+	if o := a.occurrence; o != nil {
+		<-o.ended
+		a.Firing.Err, a.Firing.Effects = o.err, o.report()
+	}
+	_ = e.Submit(e.ctx, a.Input)
+}
+
+// holdRunning stores an occurrence whose handler is still running. Its home is one of this
+// instance's, so that it is delivered again only if the instance goes.
+func (e *Engine) holdRunning(a arrival) {
+	home, due := int32(0), e.config.Now().Add(handlerTimeout)
+	for partition := range e.homes() {
+		home, due = partition, e.config.Now()
+	}
+	hold := a.Hold(home, due)
+	a.Done = e.Waker.Keep(a.Firing.Row)
+	if e.Submit(e.ctx, hold) == nil {
+		e.goOutside(func() { e.settle(a) })
+	}
+}
+
+// StartRules makes sure that every clock rule has its cursor.
+func (e *Engine) StartRules(ctx context.Context) error {
+	for name, trigger := range e.config.Catalog.Triggers {
+		if trigger.Kind == envelope.Schedule {
+			if err := e.Submit(ctx, &exec.Input{Rule: name}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Announce raises the occurrences of this process's startup or shutdown, and runs them here.
+func (e *Engine) Announce(ctx context.Context, kind envelope.OccurrenceKind) error {
+	for _, trigger := range e.config.Catalog.Triggers {
+		if trigger.Kind != kind {
+			continue
+		}
+		now := e.config.Now().UTC()
+		row, err := e.Raise(trigger, uuid.New(), now, now)
+		if err != nil {
+			return err
+		}
+		in := &exec.Input{Record: &row.Record, Woken: row}
+		e.Decode(in)
+		a := arrival{Input: in}
+		if in.Firing.Handler != nil {
+			a.occurrence = e.newOccurrence(in)
+			e.goOutside(a.occurrence.handle)
+		}
+		e.holdRunning(a)
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os/user"
+
+	"github.com/onceward/onceward/pkg/domain"
+	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/pgstore"
+	"github.com/onceward/onceward/pkg/processor"
+)
+
+type cardsCommand struct {
+	List cardsList `cmd:"" help:"List the cards that await an answer."`
+}
+
+type cardsList struct {
+	Format format `embed:""`
+}
+
+func (c cardsList) Run(a *app) error {
+	heading := []string{"CARD", "ACCOUNT", "STREAM", "KEY", "TYPE", "REQUESTER", "ROLE", "EXPIRES", "SUMMARY"}
+	cells := func(r pgstore.CardReport) []string {
+		return []string{r.ID.String(), r.Account, r.Stream, r.Key, r.Type, r.Requester, r.Role, string(envelope.At(r.ExpiresAt)), r.Summary}
+	}
+	return a.with(func(d *processor.Deployment) error {
+		return printList(a, c.Format, heading, cells, func(each func(pgstore.CardReport) error) error { return d.Store.Cards(a.ctx, each) })
+	})
+}
+
+type unknownCommand struct {
+	List    unknownList    `cmd:"" help:"List external calls whose outcome is not known."`
+	Resolve unknownResolve `cmd:"" help:"Say what the other system did with a call."`
+}
+
+type unknownList struct {
+	Format format `embed:""`
+}
+
+func (c unknownList) Run(a *app) error {
+	heading := []string{"ATTEMPT", "ACCOUNT", "STREAM", "KEY", "TYPE", "CALL KEY", "SINCE", "ERROR"}
+	cells := func(r pgstore.UnknownReport) []string {
+		return []string{r.AttemptID.String(), r.Account, r.Stream, r.Key, r.Type, r.CallKey.String(), string(r.Since), r.Error}
+	}
+	return a.with(func(d *processor.Deployment) error {
+		return printList(a, c.Format, heading, cells, func(each func(pgstore.UnknownReport) error) error { return d.Store.Unknown(a.ctx, each) })
+	})
+}
+
+type unknownResolve struct {
+	AttemptID envelope.ID     `arg:""`
+	As        envelope.Status `required:"" enum:"committed,rejected" help:"committed or rejected." env:"-"`
+	By        string          `help:"Who says so; the user's login name if not given."`
+	Why       string          `help:"The evidence, such as a line of the bank's statement."`
+}
+
+func (c unknownResolve) Run(a *app) error {
+	answer := domain.Yes(nil)
+	if c.As == envelope.Rejected {
+		answer = domain.No("external_rejected", "an operator found that the other system did not do it")
+	}
+	answer.By, answer.Why = envelope.Clip(cmp.Or(c.By, loginName()), 256), envelope.Clip(c.Why, 4000)
+	return a.with(func(d *processor.Deployment) error {
+		err := d.Store.Resolve(a.ctx, c.AttemptID, answer)
+		if errors.Is(err, pgstore.ErrNotFound) {
+			return fmt.Errorf("attempt %s is not among the unknown outcomes; it may have been settled already", c.AttemptID)
+		} else if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(a.stdout, "Recorded as %s by %s. A running processor settles it.\n", c.As, plain(answer.By))
+		return err
+	})
+}
+
+func loginName() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return "unknown"
+}
+
+type projectionsCommand struct {
+	Rebuild projectionsRebuild `cmd:"" help:"Empty a projection and build it again from history, while commands keep flowing."`
+}
+
+type projectionsRebuild struct {
+	Projection string `arg:"" help:"Its name, as DOMAIN.NAME."`
+}
+
+func (c projectionsRebuild) Run(a *app) error {
+	return a.with(func(d *processor.Deployment) error { return d.Store.Rebuild(a.ctx, c.Projection) })
+}
