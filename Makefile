@@ -1,7 +1,7 @@
 # RACE=-race turns on the race detector, TESTFLAGS goes to go test and
-# BENCHFLAGS to the benchmark. See docs/testing.md.
+# BENCHFLAGS to the benchmark, CHAOSFLAGS to chaos and soak. See docs/testing.md.
 
-.PHONY: build demo test test-quick lint bench
+.PHONY: build demo test test-quick lint bench chaos soak
 
 build:
 	go build -o bin/processor ./cmd/processor
@@ -24,3 +24,9 @@ lint:
 
 bench:
 	go -C bench run . $(BENCHFLAGS)
+
+chaos:
+	go run ./chaos $(CHAOSFLAGS)
+
+soak:
+	go run ./chaos -commands 10000000 -faults 1000 -recoveries 6 -judge-recovery $(CHAOSFLAGS)

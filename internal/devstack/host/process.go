@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -53,6 +54,9 @@ func (p *Process) Wait() error {
 	return p.err
 }
 
+// Signal sends the child a signal.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
 // Stop signals the child and waits for it, killing it after half a minute.
 func (p *Process) Stop(signal os.Signal) error {
 	_ = p.cmd.Process.Signal(signal) // fails only if it has ended already
@@ -92,16 +96,23 @@ func Poll(ctx context.Context, ready func(context.Context) error) error {
 	}
 }
 
-// FreePorts returns n distinct loopback ports that were free a moment ago.
+// FreePorts returns n distinct loopback ports that were free a moment ago. They
+// lie below the range that the kernel hands out, so a server that is down for a
+// while does not find its port given to someone else.
 func FreePorts(n int) ([]int, error) {
+	const first, count = 10000, 22000
 	var ports []int
-	for range n {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	for failures := 0; len(ports) < n; {
+		port := first + rand.IntN(count)
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 		if err != nil {
-			return nil, err
+			if failures++; failures > 100 {
+				return nil, err
+			}
+			continue
 		}
 		defer listener.Close()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+		ports = append(ports, port)
 	}
 	return ports, nil
 }
