@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,8 +20,11 @@ import (
 )
 
 const (
-	// maxBacklog bounds the records with no result, and with them the checker's memory.
-	maxBacklog = 40_000
+	// The load waits at either of these, which bounds the checker's memory.
+	maxBacklog      = 40_000 // records with no result
+	maxOpenAccounts = 64
+	// recoveryRate leaves the machine room, so that a recovery's time is not that of a backlog.
+	recoveryRate = 2000
 	// stallAfter is longer than any wait that the product may need, such as for a timeout of Kafka.
 	stallAfter = 2 * time.Minute
 )
@@ -34,7 +38,8 @@ type run struct {
 	watcher *watcher
 	diary   *diary
 
-	retired     sync.Map // the accounts whose round is over
+	pace        atomic.Int64 // commands a second
+	retired     sync.Map     // the accounts whose round is over
 	probeRounds int
 }
 
@@ -71,6 +76,9 @@ func chaos(ctx context.Context, o options, out io.Writer) (err error) {
 	r.watcher = newWatcher(r.traffic, o.workload)
 
 	err = r.work(working, end)
+	if cause := context.Cause(working); !errors.Is(cause, context.Canceled) {
+		err = cause // what failed after that only followed from it
+	}
 	if err == nil || errors.Is(err, errStalled) {
 		err = errors.Join(err, r.finish(ctx))
 	}
@@ -99,6 +107,7 @@ func (r *run) work(ctx context.Context, end context.CancelCauseFunc) error {
 		return err
 	}
 
+	r.pace.Store(int64(min(r.rate, recoveryRate)))
 	loading, stopLoading := context.WithCancel(ctx)
 	var loader sync.WaitGroup
 	loader.Go(func() { r.load(ctx, loading) })
@@ -123,6 +132,7 @@ func (r *run) disturb(ctx context.Context) error {
 		return err
 	}
 	r.diary.say("injecting faults")
+	r.pace.Store(int64(r.rate))
 	first := r.traffic.commandsSent()
 	faults, ctx := errgroup.WithContext(ctx)
 	for _, k := range r.kinds {
@@ -139,6 +149,9 @@ func (r *run) load(ctx, loading context.Context) {
 	const madeUp = 5 * time.Second
 	due := time.Now()
 	for round := 0; ; round++ {
+		if until(loading, func() bool { return r.watcher.openAccounts() < maxOpenAccounts }) != nil {
+			return
+		}
 		sent := 0
 		for record := range r.workload.Round(round, r.traffic.partitions(commandsTopic)) {
 			if sent++; sent%20 == 0 {
@@ -148,7 +161,7 @@ func (r *run) load(ctx, loading context.Context) {
 				due = due.Add(max(0, time.Since(due)-madeUp))
 			}
 			r.traffic.send(ctx, record)
-			due = due.Add(time.Duration(record.Commands) * time.Second / time.Duration(r.rate))
+			due = due.Add(time.Duration(record.Commands) * time.Second / time.Duration(r.pace.Load()))
 		}
 		for _, account := range load.Accounts(round) {
 			r.retired.Store(account, true)
@@ -170,7 +183,7 @@ func (r *run) drain(ctx context.Context) error {
 		// With no backlog every input has been read, also those that belong to no account.
 		if r.watcher.backlog() <= 0 {
 			r.watcher.closeAtRest(ctx, func(account string) bool { return account != load.ProbeAccount })
-			r.watcher.with(func() { open = len(r.watcher.checker.Open()) > 1 }) // more probes follow
+			open = r.watcher.openAccounts() > 1 // more probes follow
 		}
 	}
 	// A successor that would publish the last shipment again gets its chance.
@@ -210,9 +223,9 @@ func (r *run) resolveUnknown(ctx context.Context) error {
 func (r *run) followProgress(ctx context.Context) error {
 	for pause(ctx, 15*time.Second); ctx.Err() == nil; pause(ctx, 15*time.Second) {
 		var silence time.Duration
-		var open int
-		r.watcher.with(func() { silence, open = time.Since(r.watcher.lastResult), len(r.watcher.checker.Open()) })
-		r.diary.say("%d commands, %d faults, %d records unanswered, %d accounts open", r.traffic.commandsSent(), r.diary.total(), r.watcher.backlog(), open)
+		r.watcher.with(func() { silence = time.Since(r.watcher.lastResult) })
+		r.diary.say("%d commands, %d faults, %d records unanswered, %d accounts open",
+			r.traffic.commandsSent(), r.diary.total(), r.watcher.backlog(), r.watcher.openAccounts())
 		if silence > stallAfter {
 			return errStalled
 		}

@@ -125,6 +125,11 @@ func (w *watcher) backlog() (records int) {
 	return records
 }
 
+func (w *watcher) openAccounts() (accounts int) {
+	w.with(func() { accounts = len(w.checker.Open()) })
+	return accounts
+}
+
 func (w *watcher) unknownAttempts() (attempts map[string]string) {
 	w.with(func() { attempts = maps.Clone(w.unknown) })
 	return attempts

@@ -51,6 +51,7 @@ func (a *account) checkKeys() (runs []*run) {
 			a.checker.Seen[SeenCommitted] += len(in.batch.Commands)
 		case wire.Rejected:
 			a.checker.Seen[SeenRefused] += len(in.batch.Commands)
+			a.saw("refusals: " + first.Error.Code)
 		case wire.Conflict:
 			a.saw(SeenConflicts)
 		default:

@@ -29,7 +29,7 @@ func walletName(i int) string { return fmt.Sprint("wallet/", i) }
 // of the others spends its round on wallets that do not exist.
 func (s *sender) openWallets(partitions int) {
 	open := func(stream string, p wire.Payload) {
-		b := s.batch(stream, s.command(wire.Open, p), s.command(wire.Deposit, wire.Payload{Amount: 500_00}))
+		b := s.batch(stream, s.command(wire.Open, p), s.command(wire.Deposit, wire.Payload{Amount: 2000_00}))
 		for partition := range partitions {
 			s.out = append(s.out, recordOf(b, int32(partition)))
 		}
