@@ -31,6 +31,8 @@ type Consumer struct {
 	Verify func(context.Context) error
 	// Joined is called after each rebalance.
 	Joined func()
+	// TookOver is called before partitions that had an earlier owner are read.
+	TookOver func(context.Context) error
 	// Took is told of each new lease. It must not block.
 	Took func(*exec.Lease)
 	// Deliver takes inputs in the order of their partitions, and blocks to slow the consumer down.

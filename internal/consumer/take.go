@@ -39,6 +39,11 @@ func (s *session) take(ctx context.Context, assigned map[string]map[int32]kgo.Of
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(taken, func(p pgstore.Partition) bool { return p.Epoch > 1 }) {
+		if err := s.TookOver(ctx); err != nil {
+			return nil, err
+		}
+	}
 	for _, p := range taken {
 		o := s.own(p)
 		if p.TopicID != beginnings[p.Partition].TopicID {

@@ -70,13 +70,18 @@ type Payload struct {
 }
 
 // DecodePayload reads a producer's payload. The problem is a Malformed one.
-func (t *Type) DecodePayload(data jsontext.Value) (Payload, *envelope.Problem) {
+func (t *Type) DecodePayload(data jsontext.Value) (_ Payload, problem *envelope.Problem) {
+	defer func() {
+		if cause := recover(); cause != nil { // in a type's own UnmarshalJSON
+			problem = envelope.Malformed("payload", "cannot be read: panic: %v", cause)
+		}
+	}()
 	value := reflect.New(t.goType)
 	if problem := envelope.Unmarshal(data, value.Interface()); problem != nil {
 		return Payload{}, problem.Within("payload")
 	}
 	var found findings
-	problem := t.shape.search(value.Elem(), &found)
+	problem = t.shape.search(value.Elem(), &found)
 	if problem == nil && found.zeroRequired {
 		problem = t.shape.missing(data)
 	}

@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -28,7 +29,7 @@ type Engine struct {
 	config   exec.Config
 	homes    func() exec.Homes
 	ctx      context.Context
-	arrivals chan arrival
+	arrivals chan *arrival
 	handlers *semaphore.Weighted
 	calls    *semaphore.Weighted
 	stopping chan struct{}
@@ -40,7 +41,7 @@ type Engine struct {
 // Start runs an engine until ctx ends. The caller runs its Waker.
 func Start(ctx context.Context, config exec.Config, homes func() exec.Homes) *Engine {
 	e := &Engine{
-		config: config, homes: homes, ctx: ctx, arrivals: make(chan arrival, maxHandlers), stopping: make(chan struct{}),
+		config: config, homes: homes, ctx: ctx, arrivals: make(chan *arrival, maxHandlers/2), stopping: make(chan struct{}),
 		handlers: semaphore.NewWeighted(maxHandlers), calls: semaphore.NewWeighted(maxCalls),
 	}
 	committed := config.Committed
@@ -76,20 +77,19 @@ func (e *Engine) Deliver(ctx context.Context, inputs []*exec.Input) error {
 	}
 	decoding.Wait()
 
+	var firings []*exec.Input
 	direct := make([]*exec.Input, 0, len(inputs))
 	for _, in := range inputs {
 		switch {
 		case in.Firing != nil, in.Record == nil && in.Lease != nil && e.config.Grants[in.Lease.Topic].Occurrences:
-			if err := e.fire(ctx, in); err != nil {
-				return err
-			}
+			firings = append(firings, in)
 		case in.Woken != nil && in.Woken.Kind == exec.Calling:
 			e.goOutside(func() { e.call(in) })
 		default:
 			direct = append(direct, in)
 		}
 	}
-	return e.Submit(ctx, direct...)
+	return cmp.Or(e.fireAll(ctx, firings), e.Submit(ctx, direct...))
 }
 
 // Settle returns once all that has been delivered has been handled and committed.

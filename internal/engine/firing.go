@@ -24,9 +24,48 @@ type arrival struct {
 	at         time.Time
 }
 
-// fire starts an occurrence's handler.
-func (e *Engine) fire(ctx context.Context, in *exec.Input) error {
-	a := arrival{Input: in, at: time.Now()}
+// fireAll starts occurrences' handlers. A watch covers each up to its first effect, from where the
+// executor's own takes over.
+func (e *Engine) fireAll(ctx context.Context, inputs []*exec.Input) error {
+	watch := e.config.Suspects.Watch(e.ctx, inputs)
+	var started []*arrival
+	for _, in := range inputs {
+		suspect, convicted := watch.Before(in)
+		if convicted && in.Firing != nil && in.Firing.Handler != nil {
+			in.Firing.Handler, in.Firing.Err = nil, exec.ErrFatal
+		}
+		a := &arrival{Input: in, at: time.Now()}
+		if err := e.fire(ctx, a); err != nil {
+			watch.End()
+			return err
+		}
+		if started = append(started, a); suspect {
+			a.awaitFirstEffect()
+		}
+	}
+	if watch != nil {
+		e.goOutside(func() {
+			for _, a := range started {
+				a.awaitFirstEffect()
+			}
+			watch.End()
+		})
+	}
+	return nil
+}
+
+func (a *arrival) awaitFirstEffect() {
+	if a.occurrence == nil {
+		return
+	}
+	select {
+	case <-a.occurrence.reached:
+	case <-time.After(time.Until(a.at.Add(slowAtLast))):
+	}
+}
+
+func (e *Engine) fire(ctx context.Context, a *arrival) error {
+	in := a.Input
 	if in.Firing != nil && in.Firing.Handler != nil {
 		if err := e.handlers.Acquire(ctx, 1); err != nil {
 			return err
@@ -69,7 +108,7 @@ func (e *Engine) passOccurrences() {
 	}
 }
 
-func (a arrival) endsInTime() bool {
+func (a *arrival) endsInTime() bool {
 	for {
 		select {
 		case <-a.occurrence.ended:
@@ -89,7 +128,7 @@ func (a arrival) endsInTime() bool {
 
 // settle commits how a handler ended. Submit fails only when the engine stops, and then the
 // occurrence is delivered again.
-func (e *Engine) settle(a arrival) {
+func (e *Engine) settle(a *arrival) {
 	if o := a.occurrence; o != nil {
 		<-o.ended
 		a.Firing.Err, a.Firing.Effects = o.err, o.report()
@@ -99,16 +138,21 @@ func (e *Engine) settle(a arrival) {
 
 // holdRunning stores an occurrence whose handler is still running. Its home is one of this
 // instance's, so that it is delivered again only if the instance goes.
-func (e *Engine) holdRunning(a arrival) {
+func (e *Engine) holdRunning(a *arrival) {
 	home, due := int32(0), e.config.Now().Add(handlerTimeout)
 	for partition := range e.homes() {
 		home, due = partition, e.config.Now()
 	}
 	hold := a.Hold(home, due)
 	a.Done = e.Waker.Keep(a.Firing.Row)
-	if e.Submit(e.ctx, hold) == nil {
-		e.goOutside(func() { e.settle(a) })
+	hold.Done = func(exec.ExecutionReport) {
+		go func() {
+			defer e.outside.add(-1)
+			e.settle(a)
+		}()
 	}
+	e.outside.add(1)
+	_ = e.Submit(e.ctx, hold)
 }
 
 // StartRules makes sure that every clock rule has its cursor.
@@ -136,7 +180,7 @@ func (e *Engine) Announce(ctx context.Context, kind envelope.OccurrenceKind) err
 		}
 		in := &exec.Input{Record: &row.Record, Woken: row}
 		e.Decode(in)
-		a := arrival{Input: in}
+		a := &arrival{Input: in}
 		if in.Firing.Handler != nil {
 			a.occurrence = e.newOccurrence(in)
 			e.goOutside(a.occurrence.handle)

@@ -45,6 +45,8 @@ type Occurrence struct {
 	lease      *exec.Lease
 	firing     exec.Firing // a copy: the input's own changes when it is held
 	ended      chan struct{}
+	reached    chan struct{} // closed at its first effect, or its end
+	reach      sync.Once
 	err        error
 	committing atomic.Int32
 
@@ -58,7 +60,7 @@ func (e *Engine) newOccurrence(in *exec.Input) *Occurrence {
 	return &Occurrence{
 		ID: f.ID, Namespace: f.Namespace, Account: f.Account, Kind: f.Kind, TriggerID: f.TriggerID,
 		RecordedAt: f.RecordedAt, DueAt: f.DueAt, Attempt: int(f.Attempt),
-		engine: e, lease: in.Lease, firing: *f, ended: make(chan struct{}), correlationID: uuid.NewString(),
+		engine: e, lease: in.Lease, firing: *f, ended: make(chan struct{}), reached: make(chan struct{}), correlationID: uuid.NewString(),
 	}
 }
 
@@ -72,6 +74,7 @@ func (o *Occurrence) key(name string) envelope.ID {
 
 func (o *Occurrence) handle() {
 	defer close(o.ended)
+	defer o.reach.Do(func() { close(o.reached) })
 	defer decision.Recover(&o.err)
 	ctx, cancel := context.WithTimeout(o.engine.ctx, handlerTimeout)
 	defer cancel()
@@ -136,6 +139,7 @@ func (o *Occurrence) commit(ctx context.Context, effect *exec.Effect) (exec.Exec
 		return exec.ExecutionReport{}, fmt.Errorf("a stream's name %w", problem)
 	}
 	effect.Firing, effect.CorrelationID = &o.firing, o.correlationID
+	o.reach.Do(func() { close(o.reached) })
 	o.committing.Add(1)
 	defer o.committing.Add(-1)
 	report, err := o.engine.commit(ctx, &exec.Input{Lease: o.lease, Effect: effect})

@@ -35,6 +35,7 @@ type settings struct {
 	Partitions      int32         `help:"Partitions of the topics that are created." default:"12"`
 	HTTP            string        `help:"Address of the health checks; empty for none." default:"127.0.0.1:8080"`
 	SessionTimeout  time.Duration `help:"A dead or frozen instance's work moves within about twice this." default:"10s"`
+	HandlerTimeout  time.Duration `help:"A command's handler that takes longer counts as hung: the processor exits, and the next parks its input." default:"30s"`
 	External        []string      `help:"An external command over HTTP; repeatable." placeholder:"TYPE=URL" sep:" "`
 	ExternalTimeout time.Duration `help:"How long an external call may take before its outcome is unknown." default:"10s"`
 	Dir             string        `help:"Where dev keeps its data, and where the other commands find a dev that is running." default:".onceward"`
@@ -147,7 +148,7 @@ func (a *app) parseWith(args []string, file *configFile) (*kong.Context, error) 
 	for i, broker := range a.Brokers {
 		a.Brokers[i] = strings.TrimSpace(broker)
 	}
-	if err == nil && (a.Name == "" || a.Partitions == 0 || a.SessionTimeout == 0 || a.ExternalTimeout == 0 || len(a.Brokers) == 0) {
+	if err == nil && (a.Name == "" || a.Partitions == 0 || a.SessionTimeout == 0 || a.ExternalTimeout == 0 || a.HandlerTimeout == 0 || len(a.Brokers) == 0) {
 		err = errors.New("name, brokers, partitions and the timeouts cannot be empty or 0")
 	}
 	return call, err
@@ -173,7 +174,7 @@ func (a *app) addExternals() error {
 func (a *app) config() processor.Config {
 	return processor.Config{
 		Brokers: a.Brokers, DatabaseURL: a.DatabaseURL, Name: a.Name, Partitions: a.Partitions, HTTP: a.HTTP,
-		SessionTimeout: a.SessionTimeout, Inputs: a.file.Inputs, Namespaces: a.file.Namespaces,
+		SessionTimeout: a.SessionTimeout, HandlerTimeout: a.HandlerTimeout, Inputs: a.file.Inputs, Namespaces: a.file.Namespaces,
 		Externals: a.file.Externals, ExternalTimeout: a.ExternalTimeout,
 		Log: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: a.LogLevel})),
 	}

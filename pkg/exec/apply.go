@@ -19,6 +19,8 @@ var errNotAlone = errors.New("a transactional handler needs a bundle of its own"
 // runUnit decides a unit and applies it. With an error, it has changed nothing.
 func (d *draft) runUnit(request decision.Request, addressed *stream, entries []*Entry, decide func() error) (verdict error) {
 	attempt := func(ctx context.Context) error {
+		d.running.Store(d.current)
+		defer d.running.Store(nil)
 		d.unit.Begin(ctx, d.config.Catalog, d, request)
 		if err := decide(); err != nil {
 			return err

@@ -11,7 +11,7 @@ type stream struct {
 	base    decision.Base
 	decoded *decision.Kind // what base.State is, if it has been decoded
 	size    int
-	drafts  struct{ loaded, read int64 } // the numbers of the last that loaded and that read it
+	drafts  struct{ declared, loaded, read int64 } // the number of the last that did each
 
 	// What the running draft has done to it.
 	changed, appended, newHead bool

@@ -14,15 +14,16 @@ import (
 // A draft is a bundle while it is being decided: what has been read for it, and what it will write.
 type draft struct {
 	*Executor
-	ctx    context.Context
-	number int64
-	inputs []*Input
-	bundle CommitBundle
-	reader Reader
-	tx     Tx    // set if the streams are locked first
-	err    error // a load failed, so nothing that was decided since counts
-	cut    bool  // it ended before its inputs did
-	stale  bool  // someone else had changed a cached stream
+	ctx     context.Context
+	number  int64
+	inputs  []*Input
+	bundle  CommitBundle
+	reader  Reader
+	tx      Tx    // set if the streams are locked first
+	err     error // a load failed, so nothing that was decided since counts
+	cut     bool  // it ended before its inputs did
+	learned bool  // it read a stream that it had not locked first
+	stale   bool  // someone else had changed a cached stream
 
 	current     *Input        // the one that is running
 	closedCards []envelope.ID // whose records go on once it has run
@@ -72,6 +73,14 @@ func (d *draft) decide() (err error) {
 		}
 	}
 	d.load(q.Query)
+	for _, name := range q.Streams {
+		d.cache.streams[name].drafts.declared = d.number
+	}
+	if d.err != nil {
+		return d.err
+	}
+	watch := d.config.Suspects.Watch(d.ctx, d.inputs)
+	defer watch.End()
 	d.bundle.At = d.config.Now().UTC().Truncate(time.Millisecond)
 
 	began := time.Now()
@@ -82,6 +91,9 @@ func (d *draft) decide() (err error) {
 		if d.cut = i > 0 && (len(d.bundle.Outputs) > maxBundleBytes || time.Since(began) > maxDecideTime); d.cut {
 			d.inputs = d.inputs[:i]
 			break
+		}
+		if _, convicted := watch.Before(in); convicted {
+			in.blame = ErrFatal
 		}
 		d.run(in)
 	}

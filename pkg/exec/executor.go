@@ -1,9 +1,10 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -17,11 +18,7 @@ const (
 	maxBundleBytes  = 16 << 20 // of outputs
 	maxDecideTime   = 250 * time.Millisecond
 	maxFlights      = 3
-	minOverlap      = 256 // fewer inputs than this wait for the running commit and share the next
-
-	// The budget bounds the inputs between Submit and their commit.
-	inputBudget   = 40 << 20
-	inputOverhead = 1024
+	defaultOverlap  = 256
 
 	// After a conflict, bundles lock their streams first until this many in a row have found
 	// none changed by someone else.
@@ -39,6 +36,12 @@ type Config struct {
 	Now         func() time.Time
 	Log         *slog.Logger
 
+	// Overlap is how many inputs must wait for a bundle to start before the last has committed.
+	// Fewer share the next commit. It has a default.
+	Overlap int
+
+	Suspects *Suspects // may be nil
+
 	// Verify, if set, must pass before work goes on after an outage.
 	Verify func(context.Context) error
 	// Committed, if set, is told of each commit. It must not block.
@@ -53,19 +56,20 @@ type Topics struct {
 
 // An Executor decides inputs in order on one goroutine, and keeps a few commits in flight.
 type Executor struct {
-	config Config
-	queue  chan []*Input
-	budget *semaphore.Weighted
+	config  Config
+	queue   chan []*Input
+	lanes   [2]lane
+	running atomic.Pointer[Input] // while users' code runs for it
 
 	// The rest belongs to Run's goroutine.
-	inputs   []*Input  // not yet committed, in order
-	flights  []*flight // the bundles that cover the first of them
-	cache    cache
-	unit     decision.Unit
-	limit    int   // of the next bundle's inputs
-	locked   int   // how many more bundles lock first
-	outages  int   // in a row
-	sequence int64 // orders the follow-ups that are due together
+	firstLane int
+	flights   []*flight // oldest first
+	cache     cache
+	unit      decision.Unit
+	limit     int   // of the next bundle's inputs
+	locked    int   // how many more bundles lock first
+	outages   int   // in a row
+	sequence  int64 // orders the follow-ups that are due together
 }
 
 // A flight is a bundle on its way to the store.
@@ -79,44 +83,14 @@ type flight struct {
 func New(config Config) *Executor {
 	return &Executor{
 		config: config,
-		queue:  make(chan []*Input, inputBudget/inputOverhead),
-		budget: semaphore.NewWeighted(inputBudget),
+		queue:  make(chan []*Input, 1024),
+		lanes:  [2]lane{{budget: semaphore.NewWeighted(laneBudget)}, {budget: semaphore.NewWeighted(laneBudget)}},
 		limit:  maxBundleInputs,
 	}
 }
 
-// Config returns what the executor was made with.
-func (e *Executor) Config() Config { return e.config }
-
-// Submit queues decoded inputs in order. It blocks while the executor has enough to do.
-func (e *Executor) Submit(ctx context.Context, inputs ...*Input) error {
-	for len(inputs) > 0 {
-		n, weight := 0, int64(0)
-		for ; n < len(inputs) && weight < inputBudget/4; n++ {
-			in := inputs[n]
-			in.weight = inputOverhead
-			if in.Record != nil {
-				in.weight = min(int64(in.Record.Message("").Size())+inputOverhead/2, inputBudget/2)
-			}
-			weight += in.weight
-		}
-		if err := e.budget.Acquire(ctx, weight); err != nil {
-			return err
-		}
-		e.queue <- inputs[:n] // the budget leaves room
-		inputs = inputs[n:]
-	}
-	return nil
-}
-
-// Drain returns once everything submitted before it has committed or been dropped.
-func (e *Executor) Drain(ctx context.Context) error {
-	if err := e.budget.Acquire(ctx, inputBudget); err != nil {
-		return err
-	}
-	e.budget.Release(inputBudget)
-	return nil
-}
+// Running returns the input whose handler is running, if one is, for a watchdog to compare.
+func (e *Executor) Running() *Input { return e.running.Load() }
 
 // Run works until ctx ends. No failure of the store ends it: it waits and goes on.
 func (e *Executor) Run(ctx context.Context) {
@@ -137,15 +111,15 @@ func (e *Executor) await(ctx context.Context) bool {
 		if len(e.flights) > 0 {
 			landing = e.flights[0].done
 		}
-		for range len(e.queue) {
-			e.inputs = append(e.inputs, <-e.queue...)
+		for len(e.queue) > 0 { // the budget ends this
+			e.accept(<-e.queue)
 		}
 		if !closed(landing) && e.shouldLaunch() {
 			return true
 		}
 		select {
 		case inputs := <-e.queue:
-			e.inputs = append(e.inputs, inputs...)
+			e.accept(inputs)
 		case <-landing:
 			if f := e.flights[0]; f.err != nil {
 				e.recover(ctx, f)
@@ -167,38 +141,25 @@ func closed(c chan struct{}) bool {
 	}
 }
 
-func (e *Executor) undecided() []*Input {
-	decided := 0
-	for _, f := range e.flights {
-		decided += len(f.inputs)
-	}
-	return e.inputs[decided:]
-}
-
 func (e *Executor) shouldLaunch() bool {
-	waiting := len(e.undecided())
-	if len(e.flights) == 0 {
-		return waiting > 0
+	if len(e.flights) == 0 || e.waiting() == 0 {
+		return e.waiting() > 0
 	}
-	return waiting >= minOverlap<<(2*(len(e.flights)-1)) && len(e.flights) < maxFlights &&
-		e.locked == 0 && e.flights[0].tx == nil && !e.undecided()[0].alone
+	next, _ := e.fronts()
+	return e.waiting() >= cmp.Or(e.config.Overlap, defaultOverlap)<<(2*(len(e.flights)-1)) && len(e.flights) < maxFlights &&
+		e.locked == 0 && e.flights[0].tx == nil && !next[0].alone
 }
 
 // launch decides the next bundle and starts its commit. It returns the flight if it failed first.
 func (e *Executor) launch(ctx context.Context) *flight {
-	inputs := e.undecided()
-	inputs = inputs[:min(len(inputs), e.limit)]
-	if alone := slices.IndexFunc(inputs, func(in *Input) bool { return in.alone }); alone >= 0 {
-		inputs = inputs[:max(alone, 1)]
-	}
-	f := &flight{draft: e.newDraft(ctx, inputs), done: make(chan struct{})}
+	f := &flight{draft: e.newDraft(ctx, e.peek()), done: make(chan struct{})}
 	if f.err = f.decide(); f.err != nil {
 		if f.tx != nil {
 			f.tx.Rollback()
 		}
 		return f
 	}
-	if f.cut {
+	if e.take(f.inputs); f.cut {
 		e.limit = 2 * len(f.inputs)
 	}
 	if f.tx != nil && f.stale {
@@ -240,16 +201,18 @@ func (e *Executor) retire() {
 	for lease, fence := range f.fences {
 		lease.next.Store(max(lease.Next(), fence.To))
 	}
-	var weight int64
+	var weights [2]int64
 	for _, in := range f.inputs {
-		weight += in.weight
+		weights[in.lane()] += in.weight
 		if in.Done != nil {
 			in.Done(in.report)
 		}
 	}
-	e.budget.Release(weight)
-	e.inputs = e.inputs[len(f.inputs):]
+	for i, weight := range weights {
+		e.lanes[i].budget.Release(weight)
+	}
 	clear(f.inputs)
+	e.firstLane = 1 - e.firstLane
 	e.flights[0] = nil
 	e.flights = e.flights[1:]
 	e.cache.trim(f.number)

@@ -74,6 +74,9 @@ type Held struct {
 // InQueue reports whether the row has a place in its stream's queue.
 func (h *Held) InQueue() bool { return h.Kind == Queued || h.Kind == Calling || h.Kind == Gap }
 
+// LeadsQueue reports whether the rows behind this one are worth waking with it.
+func (h *Held) LeadsQueue() bool { return h.InQueue() && h.Kind != Calling && !h.Discard }
+
 func (h *Held) holdsKeys() bool { return h.Kind == Queued || h.Kind == Calling || h.Kind == Carded }
 
 func homeOf(account, name string) int32 {
@@ -89,6 +92,9 @@ func (d *draft) fail(row *Held, cause error) *envelope.Problem {
 	case errors.Is(cause, decision.ErrNotNow), errors.Is(cause, ErrRevisionConflict):
 		problem.Code, row.Due = "waiting", row.later(now)
 	default:
+		if errors.Is(cause, ErrFatal) {
+			row.Failures = max(row.Failures, MaxFailures-1)
+		}
 		if row.Failures, row.Due = row.Failures+1, (time.Time{}); row.Failures < MaxFailures {
 			row.Due = now.Add(min(time.Second<<(row.Failures-1), maxBackoff))
 		}

@@ -35,11 +35,12 @@ type Input struct {
 	bad     *envelope.Problem // its code is the status
 	unknown []decision.Term   // if set, these alone made it bad
 
-	blame  error // the store refused what the input caused
-	alone  bool  // it has a transactional handler
-	landed bool  // its commit turned out to have happened
-	weight int64
-	report ExecutionReport
+	blame   error  // the store refused what the input caused
+	alone   bool   // it has a transactional handler
+	learned []Name // streams that it turned out to read, to lock first next time
+	landed  bool   // its commit turned out to have happened
+	weight  int64
+	report  ExecutionReport
 }
 
 // An ExecutionReport says what became of an input.
@@ -207,6 +208,9 @@ func (in *Input) internal() bool { return in.Record.Source.Topic == "" }
 // needs adds what the input is known to read.
 func (in *Input) needs(q *query) {
 	q.Vocabulary = q.Vocabulary || len(in.unknown) > 0
+	for _, name := range in.learned {
+		q.stream(name)
+	}
 	switch {
 	case in.Effect != nil:
 		in.Effect.needs(q)

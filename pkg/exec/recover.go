@@ -20,6 +20,7 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 	if len(e.flights) > 0 {
 		failed = e.flights[0] // what came later may have failed only because of it
 	}
+	e.putBack(e.flights)
 	e.flights = nil
 	e.cache.clear()
 
@@ -27,7 +28,7 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 	case ctx.Err() != nil, errors.Is(err, errNotAlone):
 	case errors.Is(err, ErrConflict):
 		e.config.Log.Debug("deciding a bundle again", "inputs", len(failed.inputs), "cause", err)
-		if failed.tx != nil {
+		if failed.tx != nil && !failed.learned {
 			e.limit = max(1, len(failed.inputs)/2)
 		}
 		e.locked = lockedBundles
@@ -66,7 +67,7 @@ func (e *Executor) reread(ctx context.Context) error {
 	}
 	inputs := map[*Lease][]*Input{}
 	partitions := map[Partition]bool{}
-	for _, in := range e.inputs {
+	for _, in := range slices.Concat(e.lanes[offsetLane].waiting, e.lanes[promptLane].waiting) {
 		if in.Lease != nil && !in.dropped() {
 			inputs[in.Lease] = append(inputs[in.Lease], in)
 			partitions[in.Lease.Partition] = true

@@ -15,7 +15,7 @@ type Store interface {
 	// Commit writes the whole bundle or none of it. After an error that is none of ErrConflict,
 	// ErrFenced and ErrUnstorable, the bundle may have committed.
 	Commit(context.Context, *CommitBundle) error
-	// Begin starts a transaction whose loads lock the streams that they find.
+	// Begin starts a transaction whose first load locks the streams that it finds.
 	Begin(context.Context) (Tx, error)
 	// Positions waits for any commit that is under way on the partitions, and returns them.
 	Positions(context.Context, []Partition) ([]Position, error)

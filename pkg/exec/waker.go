@@ -101,10 +101,3 @@ func (w *Waker) Keep(id envelope.ID) (done func(ExecutionReport)) {
 		w.Nudge() // what the row did may have made others due
 	}
 }
-
-// Busy reports whether any row is awake.
-func (w *Waker) Busy() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return len(w.awake) > 0
-}

@@ -31,6 +31,7 @@ func (d *draft) load(q Query) {
 	if d.err != nil || len(q.Streams)+len(q.Keys)+len(q.Held) == 0 && !q.Vocabulary {
 		return
 	}
+	defer d.running.Store(d.running.Swap(nil)) // waiting for the store is not a handler's hang
 	var snapshot Snapshot
 	if snapshot, d.err = d.reader.Load(d.ctx, q); d.err != nil {
 		return
@@ -65,6 +66,9 @@ func (d *draft) stream(name Name) *stream {
 	if s.drafts.read != d.number {
 		s.drafts.read = d.number
 		d.streams = append(d.streams, s)
+		if d.tx != nil && s.drafts.declared != d.number {
+			d.learned, d.current.learned = true, append(d.current.learned, name)
+		}
 	}
 	return s
 }
@@ -107,6 +111,7 @@ func (d *draft) stateOf(s *stream, kind *decision.Kind) (decision.State, error) 
 		}
 	}
 	state := kind.New()
+	defer d.running.Store(d.running.Swap(nil))
 	var unfit error
 	err := d.reader.History(d.ctx, s.ID, s.Revision, func(e *Event) error {
 		unfit = d.config.Catalog.Replay(state, e.Type, e.Version, e.Payload)

@@ -92,7 +92,7 @@ func (s *Store) Due(ctx context.Context, q exec.DueQuery) ([]exec.Due, error) {
 	var heads []exec.Due
 	for _, row := range due {
 		q.Rows, q.Bytes = q.Rows-1, q.Bytes-len(row.Record.Value)
-		if row.InQueue() && row.Kind != exec.Calling && !row.Discard {
+		if row.LeadsQueue() {
 			heads = append(heads, row)
 		}
 	}

@@ -45,7 +45,16 @@ func (t *tx) newBatch() *batch {
 }
 
 func (t *tx) Load(ctx context.Context, q exec.Query) (exec.Snapshot, error) {
-	return t.newBatch().load(ctx, t.conn, lockStreams, q)
+	if !t.begun {
+		return t.newBatch().load(ctx, t.conn, lockStreams, q)
+	}
+	// Locking more would be out of order. These are left to the commit, which then cannot wait long.
+	b := t.newBatch()
+	if len(q.Streams) > 0 && t.lockTimeout != optimisticWait {
+		t.lockTimeout = optimisticWait
+		b.Queue(settings, t.lockTimeout)
+	}
+	return b.load(ctx, t.conn, readStreams, q)
 }
 
 func (t *tx) History(ctx context.Context, streamID, upTo int64, each func(*exec.Event) error) error {

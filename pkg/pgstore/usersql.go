@@ -59,7 +59,7 @@ func (t *lentTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.Comm
 // users' SQL commits nothing.
 const (
 	beforeLending = `; SAVEPOINT lent; SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT;
-		SET LOCAL enable_bitmapscan TO DEFAULT; SET LOCAL statement_timeout TO '30s';
+		SET LOCAL enable_bitmapscan TO DEFAULT; SET LOCAL statement_timeout TO '20s';
 		DECLARE onceward_forbids_commit CURSOR WITH HOLD FOR SELECT 1 / floor(random())::int`
 	keepLent = `SET CONSTRAINTS ALL IMMEDIATE; CLOSE onceward_forbids_commit; RELEASE lent; SET LOCAL statement_timeout TO DEFAULT`
 	undoLent = `ROLLBACK TO lent; RELEASE lent`

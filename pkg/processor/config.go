@@ -32,6 +32,7 @@ type Config struct {
 	Partitions     int32         // 12; of the topics that are created
 	HTTP           string        // the address of the health checks; none if empty
 	SessionTimeout time.Duration // 10 s
+	HandlerTimeout time.Duration // 30 s; a command's handler that takes longer counts as hung
 	Log            *slog.Logger  // slog.Default()
 
 	// Inputs narrows what the deployment's own input topics grant, which is everything, and adds
@@ -44,6 +45,9 @@ type Config struct {
 	// Externals gives external commands their HTTP endpoints, by type.
 	Externals       map[string]External
 	ExternalTimeout time.Duration // 10 s
+
+	// Now, if set, is the clock of events, deadlines and due times. It is for tests.
+	Now func() time.Time
 
 	// Ready, if set, is called once, when the processor has first joined its group.
 	Ready func()
@@ -88,9 +92,12 @@ func (c Config) plan(domains []domain.Domain) (*plan, error) {
 	if len(c.Brokers) == 0 {
 		c.Brokers = []string{"localhost:9092"}
 	}
+	if c.Now == nil {
+		c.Now = time.Now
+	}
 	c.Name, c.Partitions = cmp.Or(c.Name, "onceward"), cmp.Or(c.Partitions, 12)
 	c.SessionTimeout, c.Log = cmp.Or(c.SessionTimeout, 10*time.Second), cmp.Or(c.Log, slog.Default())
-	c.ExternalTimeout = cmp.Or(c.ExternalTimeout, 10*time.Second)
+	c.ExternalTimeout, c.HandlerTimeout = cmp.Or(c.ExternalTimeout, 10*time.Second), cmp.Or(c.HandlerTimeout, 30*time.Second)
 	c.Kafka = slices.Concat([]kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID(c.Name), kgo.MetadataMinAge(100 * time.Millisecond)}, c.Kafka)
 
 	catalog, err := decision.NewCatalog(domains...)
@@ -121,8 +128,8 @@ func (p *plan) check() error {
 		return errors.New("external-timeout must be above 0")
 	case p.grants[p.topics.Commands].Occurrences:
 		return fmt.Errorf("inputs: %s cannot carry occurrences", p.topics.Commands)
-	case p.SessionTimeout < time.Second:
-		return errors.New("session-timeout must be at least 1s")
+	case min(p.SessionTimeout, p.HandlerTimeout) < time.Second:
+		return errors.New("session-timeout and handler-timeout must be at least 1s")
 	}
 	if _, _, err := net.SplitHostPort(p.HTTP); err != nil && p.HTTP != "" {
 		return fmt.Errorf("http must be HOST:PORT: %w", err)

@@ -26,6 +26,7 @@ type instance struct {
 	engine   *engine.Engine
 	relay    *relayer
 	intake   gate
+	suspects *exec.Suspects
 
 	// work outlives Run's context, so that what is in flight can finish. Ending it with a cause is fatal.
 	work context.Context
@@ -48,8 +49,8 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	n := &instance{Deployment: d, consumer: new(consumer.Consumer)}
+	defer func() { go d.Close() }() // it waits for connections, and a handler that hangs may hold one
+	n := &instance{Deployment: d, consumer: new(consumer.Consumer), suspects: &exec.Suspects{Store: d.Store}}
 	n.work, n.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer n.stop(nil)
 
@@ -71,8 +72,8 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 	}
 	n.engine = engine.Start(n.work, exec.Config{
 		Catalog: n.catalog, Store: n.Store, Grants: n.grants, Namespaces: n.Namespaces, CallTimeout: n.ExternalTimeout,
-		Topics: exec.Topics{Topics: n.topics.Topics, MaxBytes: maxBytes}, Now: time.Now, Log: n.Log,
-		Verify: n.verify, Committed: func(*exec.CommitBundle) { n.relay.nudge() },
+		Topics: exec.Topics{Topics: n.topics.Topics, MaxBytes: maxBytes}, Now: n.Now, Log: n.Log,
+		Suspects: n.suspects, Verify: n.verify, Committed: func(*exec.CommitBundle) { n.relay.nudge() },
 	}, func() exec.Homes { return n.consumer.Leases(n.topics.Commands) })
 	return n.process(ctx)
 }
@@ -85,18 +86,22 @@ func (n *instance) process(ctx context.Context) error {
 	var intake, background sync.WaitGroup
 	intake.Go(func() { n.engine.Waker.Run(taking) })
 	background.Go(func() { n.watch(n.work) })
+	background.Go(func() { n.watchHandlers(n.work) })
 	background.Go(func() { n.buildProjections(n.work) })
 
 	c := n.consumer
 	c.Kafka, c.Group, c.Topics, c.SessionTimeout, c.Store, c.Log = n.Kafka, n.Name, n.topics.Inputs, n.SessionTimeout, n.Store, n.Log
 	c.Verify, c.Took, c.Deliver, c.Joined = n.verify, n.relay.runIfFirst, n.deliver, sync.OnceFunc(n.started)
+	c.TookOver = n.suspects.Alert
 	c.Finish = func() { n.finish(&intake) }
 	n.stop(c.Run(taking))
 
 	intake.Wait()
 	background.Wait()
-	n.engine.Wait()
 	n.relay.wait()
+	if n.engine.Running() == nil { // a handler that hangs is left behind
+		n.engine.Wait()
+	}
 	if cause := context.Cause(n.work); !errors.Is(cause, context.Canceled) {
 		return cause
 	}

@@ -2,9 +2,12 @@ package processor
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/onceward/onceward/pkg/exec"
 	"github.com/onceward/onceward/pkg/outbox"
 )
 
@@ -50,6 +53,24 @@ func (n *instance) check(ctx context.Context) error {
 		n.Log.Warn("intake is paused until the outbox has been published", "bytes", health.OutboxBytes)
 	}
 	return n.consumer.CheckLeases(ctx)
+}
+
+// watchHandlers stops the instance if a handler hangs, since that holds up every stream and no
+// goroutine can be ended from outside. The partition's next owner parks its input.
+func (n *instance) watchHandlers(ctx context.Context) {
+	var last *exec.Input
+	for since := 0; ctx.Err() == nil; since++ {
+		const looks = 30 // not a time, which would also pass while the whole process is frozen
+		if running := n.engine.Running(); running == nil || running != last {
+			last, since = running, 0
+		} else if since >= looks {
+			n.stop(errors.Join(fmt.Errorf("a handler has run for more than %v; its input is parked at the next start", n.HandlerTimeout), n.suspects.Convict(ctx, last)))
+		}
+		select {
+		case <-time.After(n.HandlerTimeout / looks):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // buildProjections finishes those that are new, have missed events or were left half rebuilt.

@@ -145,3 +145,11 @@ CREATE TABLE @.projections (
 	index     int NOT NULL DEFAULT 0,
 	stale     boolean NOT NULL DEFAULT false -- it must be emptied and built again
 );
+
+-- The inputs that an instance was running. A row that stays was left by one that died.
+CREATE UNLOGGED TABLE @.marks (
+	id      bigint PRIMARY KEY,
+	made_at timestamptz NOT NULL DEFAULT now(),
+	inputs  bigint[] NOT NULL
+);
+ALTER TABLE @.marks ALTER inputs SET STORAGE EXTERNAL;
