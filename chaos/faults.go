@@ -42,14 +42,15 @@ const patience = 3 * time.Minute
 type injector struct {
 	*run
 	random *rand.Rand
+	done   int
 }
 
 // injectAll spreads a kind's faults over the commands that follow the first.
 func (r *run) injectAll(ctx context.Context, k kind, first int) error {
-	in := &injector{r, rand.New(rand.NewPCG(r.workload.Seed, uint64(crc32.ChecksumIEEE([]byte(k.name)))))}
+	in := &injector{run: r, random: rand.New(rand.NewPCG(r.workload.Seed, uint64(crc32.ChecksumIEEE([]byte(k.name)))))}
 	count := (r.faults*k.perMille + 999) / 1000
-	for i := range count {
-		due := first + int((float64(i)+in.random.Float64()*0.7)/float64(count)*float64(r.commands))
+	for ; in.done < count; in.done++ {
+		due := first + int((float64(in.done)+in.random.Float64()*0.7)/float64(count)*float64(r.commands))
 		if err := until(ctx, func() bool { return r.traffic.commandsSent() >= due }); err != nil {
 			return err
 		}
@@ -150,9 +151,15 @@ func (in *injector) loseCommit(ctx context.Context) (bool, error) {
 	return in.lose(ctx, n, n.postgres, "COMMIT"), nil
 }
 
+// loseEndTxn also kills the relay one time in four, and the first time. A client that lives just
+// asks again; a successor has only the checkpoint to tell it what is out.
 func (in *injector) loseEndTxn(ctx context.Context) (bool, error) {
 	n := in.relay()
-	return in.lose(ctx, n, n.kafka, "EndTxn"), nil
+	if lost := in.lose(ctx, n, n.kafka, "EndTxn"); !lost || in.done%4 != 0 {
+		return lost, nil
+	}
+	_, err := n.interrupt(kill, func() { in.diary.note("%s killed", n.name) })
+	return true, err
 }
 
 func (in *injector) lose(ctx context.Context, n *instance, link *proxy.Link, request string) bool {

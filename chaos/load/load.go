@@ -47,6 +47,8 @@ const (
 	stepsPerRound = 5000
 	wallets       = 24
 	hotWallets    = 3
+	lots          = 6 // partitions that have purses
+	purses        = 3 // of each lot
 	requester     = "requester"
 )
 
@@ -64,9 +66,9 @@ func (w Workload) Round(round, partitions int) iter.Seq[Record] {
 			s.openWallets(partitions)
 			senders = append(senders, s)
 		}
-		for range stepsPerRound {
+		for step := range stepsPerRound {
 			for _, s := range senders {
-				s.step()
+				s.step(isApart(round, step))
 				for _, r := range s.out {
 					if !yield(r) {
 						return
@@ -77,6 +79,10 @@ func (w Workload) Round(round, partitions int) iter.Seq[Record] {
 		}
 	}
 }
+
+// isApart says when the partitions leave each other's streams alone. Under steady contention
+// instances lock before they decide, and their optimistic, overlapping commits would go untested.
+func isApart(round, step int) bool { return step >= stepsPerRound/2 || round%8 >= 6 }
 
 // ProbeAccount has the probes, and nothing else.
 const ProbeAccount = "probes"

@@ -25,6 +25,9 @@ const quietWallet = "wallet/quiet"
 
 func walletName(i int) string { return fmt.Sprint("wallet/", i) }
 
+// A purse is a wallet that, but for a rare transfer, only one partition touches.
+func purseName(lot, i int) string { return fmt.Sprintf("purse/%d-%d", lot, i) }
+
 // openWallets sends each opening to every partition: they race, and no partition that is ahead
 // of the others spends its round on wallets that do not exist.
 func (s *sender) openWallets(partitions int) {
@@ -39,11 +42,16 @@ func (s *sender) openWallets(partitions int) {
 	}
 	open("wallet/dollars", wire.Payload{Currency: "USD"})
 	open(quietWallet, wire.Payload{Currency: "EUR"})
+	for i := range lots * purses {
+		s.sendTo(s.batch(purseName(i/purses, i%purses), s.command(wire.Open, wire.Payload{Currency: "EUR"})), int32(i/purses))
+	}
 }
 
-func (s *sender) step() {
+func (s *sender) step(apart bool) {
 	s.steps, s.keys = s.steps+1, 0
 	switch n := s.IntN(1000); {
+	case apart:
+		s.keepApart()
 	case n < 2:
 		s.badRecord()
 	case n < 5:
@@ -54,15 +62,31 @@ func (s *sender) step() {
 		s.sendTo(s.sent[s.IntN(len(s.sent))], s.anywhere())
 	case n < 80 && s.Has(Holds):
 		s.hold()
-	case n >= 80 && n < 84 && s.Has(Cards):
+	case n >= 80 && n < 88 && s.Has(Cards):
 		s.card()
-	case n >= 84 && n < 87 && s.Has(Payments):
+	case n >= 88 && n < 93 && s.Has(Payments):
 		s.payment()
 	case n < 700:
 		s.send(s.movements(s.wallet(), 1))
 	default:
 		s.send(s.movements(s.wallet(), 2+s.IntN(13)))
 	}
+}
+
+func (s *sender) keepApart() {
+	lot, i := s.IntN(lots), s.IntN(purses)
+	b := s.batch(purseName(lot, i))
+	for range 1 + s.IntN(3)*s.IntN(5) {
+		p := wire.Payload{Amount: s.amount()}
+		commandType := []string{wire.Deposit, wire.Deposit, wire.Withdraw, wire.Transfer}[s.IntN(4)]
+		if commandType == wire.Transfer {
+			if p.To = purseName(lot, (i+1)%purses); s.IntN(500) == 0 {
+				p.To = purseName((lot+1)%lots, i)
+			}
+		}
+		b.Commands = append(b.Commands, s.command(commandType, p))
+	}
+	s.sendTo(b, int32(lot))
 }
 
 func (s *sender) wallet() string {
