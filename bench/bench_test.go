@@ -8,7 +8,7 @@ import (
 
 // A benchmark that accepted wrong answers would reward the subject that gives them.
 func TestTallyAcceptsOnlyOneCommittedResultForEachKey(t *testing.T) {
-	_, counted := prepare([]message{{idempotencyKey: "a"}}, false)
+	_, counted := prepare("name", []message{{idempotencyKey: "a"}}, false)
 	for _, step := range []struct {
 		key, outcome string
 		replayed, ok bool

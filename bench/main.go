@@ -33,6 +33,7 @@ type options struct {
 	warm     int
 	runs     int
 	timeout  time.Duration
+	features []string
 }
 
 func main() {
@@ -58,7 +59,14 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.warm, "warm", 2, "untimed runs that warm the broker")
 	flag.IntVar(&o.runs, "runs", 5, "timed runs of each subject on each mix")
 	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "limit for one run")
+	features := flag.String("features", "", "instead of the comparison, any of "+strings.Join(featureNames, ", ")+"; or all")
 	flag.Parse()
+	if o.features = strings.FieldsFunc(*features, func(r rune) bool { return r == ',' }); *features == "all" {
+		o.features = featureNames
+	}
+	if slices.ContainsFunc(o.features, func(name string) bool { return !slices.Contains(featureNames, name) }) {
+		return o, fmt.Errorf("-features: %q has an unknown feature", *features)
+	}
 	if o.size.wallets < 2 || o.size.commands < 1 || o.runs < 1 {
 		return o, errors.New("-wallets must be at least 2, and -commands and -runs at least 1")
 	}
@@ -101,6 +109,9 @@ func run(o options) error {
 		if _, err := r.measure(ctx, "warm", yardstick.withBatch(5000), deposits, false); err != nil {
 			return err
 		}
+	}
+	if len(o.features) > 0 {
+		return r.timeFeatures(ctx)
 	}
 	var rows []row
 	for _, m := range o.mixes {

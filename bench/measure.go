@@ -65,49 +65,64 @@ func (r *rig) measure(ctx context.Context, stage string, s subject, m mix, weigh
 
 // drive takes a subject from its start to its end, and times the backlog.
 func (r *rig) drive(ctx context.Context, name string, s subject, w *workload, resend bool) (got sample, err error) {
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	if _, err := r.admin.CreateTopic(ctx, partitions, -1, nil, name+".commands"); err != nil {
-		return got, err
-	}
-	child, err := host.Start(s.command(r.binDir, strings.Join(r.servers.Brokers, ","), r.servers.DatabaseURL, name), os.Kill)
+	l, err := r.start(ctx, name, s)
 	if err != nil {
 		return got, err
 	}
-	defer func() {
-		if stopErr := child.Stop(syscall.SIGTERM); stopErr != nil {
-			err = errors.Join(err, fmt.Errorf("the subject: %w", stopErr))
+	defer func() { err = errors.Join(err, l.stop()) }()
+	if _, err := l.send(w.setup, false); err != nil {
+		return got, fmt.Errorf("setup: %w", err)
+	}
+	if resend {
+		if _, err := l.send(w.backlog, false); err != nil {
+			return got, fmt.Errorf("first delivery: %w", err)
 		}
-	}()
+	}
+	return l.send(w.backlog, resend)
+}
+
+// start runs a subject under a new name, until the line is stopped.
+func (r *rig) start(ctx context.Context, name string, s subject) (_ *line, err error) {
+	if _, err := r.admin.CreateTopic(ctx, partitions, -1, nil, name+".commands"); err != nil {
+		return nil, err
+	}
+	child, err := host.Start(s.command(r.binDir, strings.Join(r.servers.Brokers, ","), r.servers.DatabaseURL, name), os.Kill)
+	if err != nil {
+		return nil, err
+	}
+	ctx, abort := context.WithCancelCause(ctx)
 	go func() {
 		<-child.Done()
 		abort(errors.New("the subject ended early"))
 	}()
+	l := &line{rig: r, ctx: ctx, name: name, child: child}
+	l.commands, err = r.client(kgo.TransactionalID(name+".load"), kgo.TransactionTimeout(5*time.Minute))
+	if err == nil {
+		l.results, err = l.consume(".results")
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.stop())
+	}
+	return l, nil
+}
 
-	l := line{rig: r, pid: child.PID()}
-	if l.commands, err = r.client(kgo.DefaultProduceTopic(name+".commands"),
-		kgo.TransactionalID(name+".load"), kgo.TransactionTimeout(5*time.Minute)); err != nil {
-		return got, err
+func (l *line) consume(suffix string) (*kgo.Client, error) {
+	if err := l.rig.awaitTopic(l.ctx, l.name+suffix); err != nil {
+		return nil, err
 	}
-	defer l.commands.Close()
-	if err := r.awaitTopic(ctx, name+".results"); err != nil {
-		return got, err
-	}
-	if l.results, err = r.client(kgo.ConsumeTopics(name+".results"),
-		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchIsolationLevel(kgo.ReadCommitted())); err != nil {
-		return got, err
-	}
-	defer l.results.Close()
+	return l.rig.client(kgo.ConsumeTopics(l.name+suffix), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+}
 
-	if _, err := l.send(ctx, w.setup, false); err != nil {
-		return got, fmt.Errorf("setup: %w", err)
-	}
-	if resend {
-		if _, err := l.send(ctx, w.backlog, false); err != nil {
-			return got, fmt.Errorf("first delivery: %w", err)
+func (l *line) stop() error {
+	for _, client := range []*kgo.Client{l.commands, l.results} {
+		if client != nil {
+			client.Close()
 		}
 	}
-	return l.send(ctx, w.backlog, resend)
+	if err := l.child.Stop(syscall.SIGTERM); err != nil {
+		return fmt.Errorf("the subject: %w", err)
+	}
+	return nil
 }
 
 func (r *rig) awaitTopic(ctx context.Context, topic string) error {
@@ -123,22 +138,22 @@ func (r *rig) awaitTopic(ctx context.Context, topic string) error {
 // A line is the way to a running subject and back.
 type line struct {
 	rig               *rig
-	pid               int
+	ctx               context.Context // ends with the subject
+	name              string
+	child             *host.Process
 	commands, results *kgo.Client
 }
 
 // send produces messages in one Kafka transaction, so that they become visible
 // all at once. The clock runs from asking for its commit to the last result.
-func (l line) send(ctx context.Context, messages []message, replayed bool) (got sample, err error) {
-	records, t := prepare(messages, replayed)
-	if err := l.commands.BeginTransaction(); err != nil {
+func (l *line) send(messages []message, replayed bool) (got sample, err error) {
+	ctx := l.ctx
+	records, t := prepare(l.name, messages, replayed)
+	if err := l.produce(records); err != nil {
 		return got, err
 	}
-	if err := l.commands.ProduceSync(ctx, records...).FirstErr(); err != nil {
-		return got, fmt.Errorf("producing: %w", errors.Join(err, context.Cause(ctx)))
-	}
 	runtime.GC() // now, not on the subject's time
-	before, err := l.rig.usage(ctx, l.pid)
+	before, err := l.rig.usage(ctx, l.child.PID())
 	if err != nil {
 		return got, err
 	}
@@ -147,22 +162,34 @@ func (l line) send(ctx context.Context, messages []message, replayed bool) (got 
 	if err := l.commands.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return got, err
 	}
-	if err := l.await(ctx, t); err != nil {
+	if err := l.await(t); err != nil {
 		return got, err
 	}
 	got.commands = len(messages)
 	got.rate = float64(got.commands) / time.Since(began).Seconds()
 
-	after, err := l.rig.usage(ctx, l.pid)
+	after, err := l.rig.usage(ctx, l.child.PID())
 	if err != nil {
 		return got, err
 	}
 	got.cost = after.since(before, got.commands)
-	got.peakRSS, err = peakRSS(l.pid)
+	got.peakRSS, err = peakRSS(l.child.PID())
 	return got, err
 }
 
-func (l line) await(ctx context.Context, t tally) error {
+// produce leaves its transaction open.
+func (l *line) produce(records []*kgo.Record) error {
+	if err := l.commands.BeginTransaction(); err != nil {
+		return err
+	}
+	if err := l.commands.ProduceSync(l.ctx, records...).FirstErr(); err != nil {
+		return fmt.Errorf("producing: %w", errors.Join(err, context.Cause(l.ctx)))
+	}
+	return nil
+}
+
+func (l *line) await(t tally) error {
+	ctx := l.ctx
 	for len(t.pending) > 0 {
 		fetches := l.results.PollFetches(ctx)
 		if ctx.Err() != nil {

@@ -32,7 +32,7 @@ var (
 )
 
 func onceward(args []string) subject {
-	return subject{name: "onceward", program: processor, args: args, slowdown: 1}
+	return subject{name: "onceward", program: processor, args: append([]string{"--log-level=warn"}, args...), slowdown: 1}
 }
 
 func (s subject) withBatch(batch int) subject {

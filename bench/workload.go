@@ -19,6 +19,7 @@ const (
 	hot        mix = "hot"        // as deposits, all on one wallet
 	duplicates mix = "duplicates" // as deposits, all of them already processed
 	metadata   mix = "metadata"   // as deposits, each with 10 KiB of metadata; a 20th as many
+	fees       mix = "fees"       // occurrences, each with a withdrawal as its effect
 )
 
 var mixes = []mix{deposits, transfers, hot, duplicates, metadata}
@@ -36,6 +37,7 @@ func (s size) scaled(m mix, slowdown int) size {
 type message struct {
 	idempotencyKey string
 	key, value     []byte
+	occurrence     bool
 }
 
 // A workload is the commands of one run, and the balances they must leave.
@@ -56,10 +58,15 @@ func newWorkload(m mix, s size, seed uint64) *workload {
 			w.message(i, "wallet.open", `"currency":"EUR"`, ""),
 			w.message(i, "wallet.deposit", `"amount":"`+euros(funding)+`"`, ""))
 	}
-	for range s.commands {
-		w.backlog = append(w.backlog, w.next(m))
-	}
+	w.backlog = w.draw(m, s.commands)
 	return w
+}
+
+func (w *workload) draw(m mix, n int) (messages []message) {
+	for range n {
+		messages = append(messages, w.next(m))
+	}
+	return messages
 }
 
 func (w *workload) next(m mix) message {
@@ -73,6 +80,12 @@ func (w *workload) next(m mix) message {
 		w.cents[from] -= cents
 		w.cents[to] += cents
 		return w.message(from, "wallet.transfer", fmt.Sprintf(`"to":"wallet/%d",%s`, to, payload), "")
+	case fees:
+		w.cents[from] -= cents
+		m := w.message(from, "", "", "")
+		m.occurrence, m.value = true, fmt.Appendf(nil,
+			`{"occurrence_id":"%s","namespace":"%s","type":"wallet.fee_due","payload":{"wallet":"wallet/%d",%s}}`, m.idempotencyKey, account, from, payload)
+		return m
 	case hot:
 		from = 0
 	case metadata:
@@ -128,11 +141,14 @@ type tally struct {
 }
 
 // prepare returns the messages as records, and the tally of their results.
-func prepare(messages []message, replayed bool) ([]*kgo.Record, tally) {
+func prepare(name string, messages []message, replayed bool) ([]*kgo.Record, tally) {
 	records := make([]*kgo.Record, len(messages))
 	t := tally{make(map[string]struct{}, len(messages)), replayed}
 	for i, m := range messages {
 		records[i] = kgo.KeySliceRecord(m.key, m.value)
+		if records[i].Topic = name + ".commands"; m.occurrence {
+			records[i].Topic = name + ".occurrences"
+		}
 		t.pending[m.idempotencyKey] = struct{}{}
 	}
 	return records, t
@@ -147,6 +163,9 @@ func (t tally) count(result []byte) error {
 		return fmt.Errorf("replayed should be %t: %s", t.replayed, result)
 	}
 	key := member(result, `"idempotency_key"`)
+	if len(key) == 0 {
+		key = member(result, `"occurrence_id"`)
+	}
 	if _, ok := t.pending[string(key)]; !ok {
 		return fmt.Errorf("repeated or unexpected result: %s", result)
 	}

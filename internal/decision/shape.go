@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	clone "github.com/huandu/go-clone"
 
 	"github.com/onceward/onceward/pkg/envelope"
 	"github.com/onceward/onceward/pkg/money"
@@ -86,23 +87,30 @@ func fieldsOf(t reflect.Type, known map[reflect.Type]*shape) (fields []field, er
 	return fields, nil
 }
 
-func isFlat(t reflect.Type) bool {
+// What an amount or a time points to never changes, so copies can share it.
+var immutable = []reflect.Type{reflect.TypeFor[money.Amount](), reflect.TypeFor[time.Time]()}
+
+func init() {
+	for _, t := range immutable {
+		clone.MarkAsScalar(t)
+	}
+}
+
+// references returns the paths of the fields of t, which is itself at path, that point elsewhere.
+func references(t reflect.Type, path []int) (paths [][]int) {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
-		return false
+		return [][]int{path}
 	case reflect.Array:
-		return isFlat(t.Elem())
-	case reflect.Struct:
-		if t == reflect.TypeFor[money.Amount]() || t == reflect.TypeFor[time.Time]() {
-			return true // what they point to never changes
+		if references(t.Elem(), nil) != nil {
+			return [][]int{path}
 		}
-		for i := range t.NumField() {
-			if !isFlat(t.Field(i).Type) {
-				return false
-			}
+	case reflect.Struct:
+		for i := 0; i < t.NumField() && !slices.Contains(immutable, t); i++ {
+			paths = append(paths, references(t.Field(i).Type, append(slices.Clip(path), i))...)
 		}
 	}
-	return true
+	return paths
 }
 
 type findings struct {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,11 +21,11 @@ type Value any
 
 // A Type is a user's Go type under its name on the wire.
 type Type struct {
-	Name    string
-	goType  reflect.Type
-	shape   *shape
-	flat    bool // assignment copies it whole
-	pointer bool // it was declared as one
+	Name       string
+	goType     reflect.Type
+	shape      *shape
+	references [][]int // the fields that assignment would not copy whole
+	pointer    bool    // it was declared as one
 }
 
 // NewType describes the type of sample, or says why JSON could not carry it whole.
@@ -35,7 +36,7 @@ func NewType(name string, sample Value) (Type, error) {
 	if problem := envelope.CheckName("", name); problem != nil {
 		return Type{}, fmt.Errorf("the name %q %w", name, problem)
 	}
-	t := Type{Name: name, goType: goTypeOf(sample), flat: isFlat(reflect.TypeOf(sample))}
+	t := Type{Name: name, goType: goTypeOf(sample), references: references(goTypeOf(sample), nil)}
 	t.pointer = t.goType != reflect.TypeOf(sample)
 	var err error
 	if t.shape, err = shapeOf(t.goType, map[reflect.Type]*shape{}); err != nil {
@@ -54,14 +55,23 @@ func goTypeOf(v Value) reflect.Type {
 
 // Copy returns a value that shares no map, slice or pointer with v.
 func (t *Type) Copy(v Value) Value {
-	if t.flat {
+	if len(t.references) == 0 && !t.pointer {
 		return v
 	}
 	return clone.Clone(v)
 }
 
-// Flat reports whether assignment copies a value of the type whole.
-func (t *Type) Flat() bool { return t.flat }
+// SharesNothing reports whether assignment copies the value that pointer points to whole, as it
+// does while all its maps, slices and pointers are nil.
+func (t *Type) SharesNothing(pointer Value) bool {
+	value := reflect.ValueOf(pointer).Elem()
+	return !slices.ContainsFunc(t.references, func(path []int) bool {
+		if len(path) == 0 {
+			return !value.IsZero()
+		}
+		return !value.FieldByIndex(path).IsZero()
+	})
+}
 
 // A Payload is a decoded command or occurrence.
 type Payload struct {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,9 +25,43 @@ type arrival struct {
 	at         time.Time
 }
 
+// A handlerGroup is the handlers that start together. They share one deadline, which costs far less than one each.
+type handlerGroup struct {
+	*Engine
+	deadline context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+}
+
+func (e *Engine) newHandlerGroup() *handlerGroup {
+	g := &handlerGroup{Engine: e}
+	g.deadline, g.cancel = context.WithTimeout(e.ctx, handlerTimeout)
+	return g
+}
+
+func (g *handlerGroup) run(handle func(context.Context)) {
+	g.outside.add(1)
+	g.running.Go(func() {
+		defer g.outside.add(-1)
+		handle(g.deadline)
+	})
+}
+
+func (g *handlerGroup) close() {
+	go func() {
+		g.running.Wait()
+		g.cancel()
+	}()
+}
+
 // fireAll starts occurrences' handlers. A watch covers each up to its first effect, from where the
 // executor's own takes over.
 func (e *Engine) fireAll(ctx context.Context, inputs []*exec.Input) error {
+	if len(inputs) == 0 {
+		return nil
+	}
+	handlers := e.newHandlerGroup()
+	defer handlers.close()
 	watch := e.config.Suspects.Watch(e.ctx, inputs)
 	var started []*arrival
 	for _, in := range inputs {
@@ -35,7 +70,7 @@ func (e *Engine) fireAll(ctx context.Context, inputs []*exec.Input) error {
 			in.Firing.Handler, in.Firing.Err = nil, exec.ErrFatal
 		}
 		a := &arrival{Input: in, at: time.Now()}
-		if err := e.fire(ctx, a); err != nil {
+		if err := e.fire(ctx, a, handlers); err != nil {
 			watch.End()
 			return err
 		}
@@ -64,15 +99,15 @@ func (a *arrival) awaitFirstEffect() {
 	}
 }
 
-func (e *Engine) fire(ctx context.Context, a *arrival) error {
+func (e *Engine) fire(ctx context.Context, a *arrival, handlers *handlerGroup) error {
 	in := a.Input
 	if in.Firing != nil && in.Firing.Handler != nil {
 		if err := e.handlers.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		a.occurrence = e.newOccurrence(in)
-		e.goOutside(func() {
-			a.occurrence.handle()
+		handlers.run(func(ctx context.Context) {
+			a.occurrence.handle(ctx)
 			if e.handlers.Release(1); in.Woken != nil {
 				e.settle(a)
 			}
@@ -169,6 +204,8 @@ func (e *Engine) StartRules(ctx context.Context) error {
 
 // Announce raises the occurrences of this process's startup or shutdown, and runs them here.
 func (e *Engine) Announce(ctx context.Context, kind envelope.OccurrenceKind) error {
+	handlers := e.newHandlerGroup()
+	defer handlers.close()
 	for _, trigger := range e.config.Catalog.Triggers {
 		if trigger.Kind != kind {
 			continue
@@ -183,7 +220,7 @@ func (e *Engine) Announce(ctx context.Context, kind envelope.OccurrenceKind) err
 		a := &arrival{Input: in}
 		if in.Firing.Handler != nil {
 			a.occurrence = e.newOccurrence(in)
-			e.goOutside(a.occurrence.handle)
+			handlers.run(a.occurrence.handle)
 		}
 		e.holdRunning(a)
 	}

@@ -72,12 +72,10 @@ func (o *Occurrence) key(name string) envelope.ID {
 	return receipt.Key(o.firing.Account, o.firing.ID, name)
 }
 
-func (o *Occurrence) handle() {
+func (o *Occurrence) handle(ctx context.Context) {
 	defer close(o.ended)
 	defer o.reach.Do(func() { close(o.reached) })
 	defer decision.Recover(&o.err)
-	ctx, cancel := context.WithTimeout(o.engine.ctx, handlerTimeout)
-	defer cancel()
 	o.err = errors.New("the handler's goroutine exited")
 	o.err = o.firing.Handler.(Handler).Handle(decision.WithAppender(ctx, o.append), o)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -14,7 +15,16 @@ import (
 
 type runCommand struct{}
 
-func (runCommand) Run(a *app) error { return processor.Run(a.ctx, a.config(), a.domains...) }
+func (runCommand) Run(a *app) error { return a.process(a.config()) }
+
+// process trades memory for speed up to a soft limit, unless the environment sets Go's own.
+func (a *app) process(config processor.Config) error {
+	if !isSet("GOGC") && !isSet("GOMEMLIMIT") {
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(400 << 20)
+	}
+	return processor.Run(a.ctx, config, a.domains...)
+}
 
 type migrateCommand struct{}
 
@@ -50,7 +60,7 @@ func (c devCommand) Run(a *app) (err error) {
 	config.Ready = func() {
 		a.note("Ready. Kafka is at %s, and the Postgres URL is in %s.\nThe other commands find both with the same --dir.", broker.Addr(), a.devFile())
 	}
-	return processor.Run(a.ctx, config, a.domains...)
+	return processor.Run(a.ctx, config, a.domains...) // with no limit: the broker's records are in this heap too
 }
 
 func (a *app) devFile() string { return filepath.Join(a.Dir, "dev.yaml") }

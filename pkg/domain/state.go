@@ -30,7 +30,7 @@ func (s *state[S]) Apply(event decision.Value) { event.(Event[S]).Apply(&s.State
 
 func (s *state[S]) CopyFrom(other decision.State, kind *decision.Kind) {
 	source := &other.(*state[S]).State
-	if !kind.Flat() {
+	if !kind.SharesNothing(source) {
 		source = kind.Copy(source).(*S)
 	}
 	s.State = *source

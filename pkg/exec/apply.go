@@ -127,9 +127,10 @@ func (d *draft) publishUnit(entries []*Entry) error {
 			At: b.At, Key: cause.Key, Nested: e.Nested, Stream: e.View.Name,
 		}
 		b.Events = append(b.Events, row)
-		wire := row.Wire(e.View.Name, cause)
+		wire := row.wire(cause, d.at)
+		d.scratch = wire.AppendJSON(d.scratch[:0])
 		if err := publish(envelope.Message{
-			Topic: d.config.Topics.Events, Key: envelope.StreamKey(u.Account, e.View.Name), Value: encode(d, &wire),
+			Topic: d.config.Topics.Events, Key: envelope.StreamKey(u.Account, e.View.Name), Value: d.scratch,
 		}); err != nil {
 			return err
 		}

@@ -141,7 +141,7 @@ type Event struct {
 	At                 time.Time
 	Key                Name
 	Nested             []string
-	Stream             string // its name; only in a bundle
+	Stream             string // its name, which History leaves out
 }
 
 // A DeadLetter is an input that could not be understood or was not allowed.
@@ -177,7 +177,9 @@ func (e *Entry) Outcome(stream string) envelope.Outcome {
 }
 
 // Wire returns the event as consumers see it, given the entry of the command that emitted it.
-func (e *Event) Wire(stream string, cause *Entry) envelope.Event {
+func (e *Event) Wire(cause *Entry) envelope.Event { return e.wire(cause, envelope.At(e.At)) }
+
+func (e *Event) wire(cause *Entry, at envelope.Time) envelope.Event {
 	id := cause.Key.CommandID()
 	causes := make([]envelope.Cause, 0, 1+len(e.Nested))
 	if cause.Detail != nil && cause.Detail.Occurrence != nil {
@@ -188,8 +190,8 @@ func (e *Event) Wire(stream string, cause *Entry) envelope.Event {
 		causes = append(causes, envelope.Cause{Type: "command", CommandID: id, CommandType: nested, Key: cause.Key.Name})
 	}
 	return envelope.Event{
-		EventID: e.ID, AccountID: cause.Key.Account, Stream: stream, Revision: e.Revision, Index: e.Index,
-		Type: e.Type, Version: e.Version, Payload: e.Payload, OccurredAt: envelope.At(e.At),
+		EventID: e.ID, AccountID: cause.Key.Account, Stream: e.Stream, Revision: e.Revision, Index: e.Index,
+		Type: e.Type, Version: e.Version, Payload: e.Payload, OccurredAt: at,
 		Actor: cause.Actor, CorrelationID: cause.CorrelationID, Causation: causes,
 	}
 }

@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -34,14 +33,15 @@ type draft struct {
 	entries    map[Name]entryChange
 	held       map[envelope.ID]*heldRow
 	vocabulary decision.Vocabulary
-	buffer     bytes.Buffer
+	scratch    []byte
+	at         envelope.Time // the bundle's, as it is written
 }
 
 func (e *Executor) newDraft(ctx context.Context, inputs []*Input) *draft {
 	e.cache.drafts++
 	return &draft{
 		Executor: e, ctx: ctx, number: e.cache.drafts, inputs: inputs, reader: e.config.Store,
-		bundle:  CommitBundle{ID: rand.Int64(), Outputs: make([]byte, 0, 1024*len(inputs))},
+		bundle:  CommitBundle{ID: rand.Int64(), Outputs: make([]byte, 0, e.outputsPerInput*len(inputs)), Events: make([]Event, 0, len(inputs))},
 		fences:  map[*Lease]*Fence{},
 		loaded:  map[Name]*Entry{},
 		entries: make(map[Name]entryChange, len(inputs)),
@@ -82,6 +82,7 @@ func (d *draft) decide() (err error) {
 	watch := d.config.Suspects.Watch(d.ctx, d.inputs)
 	defer watch.End()
 	d.bundle.At = d.config.Now().UTC().Truncate(time.Millisecond)
+	d.at = envelope.At(d.bundle.At)
 
 	began := time.Now()
 	for i, in := range d.inputs {
@@ -155,6 +156,7 @@ func (d *draft) seal() error {
 	d.sealEntries()
 	d.sealHeld()
 	d.streams, d.loaded = nil, nil
+	d.outputsPerInput = min(len(b.Outputs)/len(d.inputs)*9/8, maxBundleBytes/maxBundleInputs)
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/envelope"
 )
@@ -179,9 +181,10 @@ func (t *turn) nextAttempt(b *batch) {
 func (t *turn) orderCall(b *batch) envelope.Status {
 	t.nextAttempt(b)
 	order := t.order(b, b.calls[0].External.Call)
-	t.holdInQueue(b).Due = order.StartBy.Add(t.config.CallTimeout + callGrace)
-	notice := CallNotice{Account: t.account, Key: order.Key.Name, FollowUp: order.Key.Internal, AttemptID: order.Attempt.ID}
-	t.bundle.Outputs = envelope.Message{Topic: t.config.Topics.Calls, Value: encode(t.draft, &notice)}.AppendTo(t.bundle.Outputs)
+	row := t.holdInQueue(b)
+	row.Since, row.Due = t.bundle.At, order.StartBy.Add(t.config.CallTimeout+callGrace)
+	notice, _ := json.Marshal(CallNotice{t.account, order.Key.Name, order.Key.Internal, order.Attempt.ID}) // names are valid UTF-8
+	t.bundle.Outputs = envelope.Message{Topic: t.config.Topics.Calls, Value: notice}.AppendTo(t.bundle.Outputs)
 	return t.conclude(b, envelope.Pending, nil)
 }
 
@@ -216,7 +219,9 @@ func (t *turn) reconcile(b *batch) envelope.Status {
 // settle commits a definite answer at the stream's present revision. If the settle step fails,
 // the answer is kept, and only that step is tried again.
 func (t *turn) settle(b *batch, answer decision.Answer) envelope.Status {
-	if !answer.IsYes() && answer.Error == nil {
+	if answer.IsYes() {
+		answer.Error = nil
+	} else if answer.Error == nil {
 		answer.Error = &envelope.Problem{Code: "external_rejected", Message: "the other system said no"}
 	}
 	b.carried.Call.Answer = &answer

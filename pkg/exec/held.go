@@ -42,7 +42,7 @@ const (
 const (
 	MaxFailures = 10
 	maxBackoff  = 600 * time.Second
-	newerRetry  = time.Second // for what only a newer instance understands
+	freeRetry   = time.Second // after a failure that counts as no attempt
 )
 
 // A Held is an input that waits, with its bytes.
@@ -88,8 +88,10 @@ func (d *draft) fail(row *Held, cause error) *envelope.Problem {
 	now, problem := d.bundle.At, envelope.NewProblem("handler_failed", "", cause.Error())
 	switch row.Error = problem.Message; {
 	case errors.Is(cause, decision.ErrNewer):
-		problem.Code, row.Due = "awaiting_newer_instance", now.Add(newerRetry)
-	case errors.Is(cause, decision.ErrNotNow), errors.Is(cause, ErrRevisionConflict):
+		problem.Code, row.Due = "awaiting_newer_instance", now.Add(freeRetry)
+	case errors.Is(cause, decision.ErrNotNow):
+		problem.Code, row.Due = "waiting", now.Add(freeRetry)
+	case errors.Is(cause, ErrRevisionConflict):
 		problem.Code, row.Due = "waiting", row.later(now)
 	default:
 		if errors.Is(cause, ErrFatal) {

@@ -1,28 +1,20 @@
 package exec
 
 import (
-	"github.com/go-json-experiment/json"
-
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
-// encode returns a wire value as JSON that is valid until the next call.
-func encode[T envelope.Event | envelope.Result | CallNotice](d *draft, value *T) []byte {
-	d.buffer.Reset()
-	if err := json.MarshalWrite(&d.buffer, value); err != nil {
-		panic(err) // every text in a wire value has been checked or clipped
-	}
-	return d.buffer.Bytes()
-}
-
 // publishResult always succeeds: a result that is too large for its topic is shrunk.
 func (d *draft) publishResult(record *envelope.Record, stream string, result envelope.Result) {
-	m := envelope.Message{Topic: d.config.Topics.Results, Headers: record.ReplyHeaders(), Value: encode(d, &result)}
+	m := envelope.Message{Topic: d.config.Topics.Results, Headers: record.ReplyHeaders()}
 	if stream != "" {
 		m.Key = envelope.StreamKey(result.AccountID, stream)
 	}
-	for m.Size() > d.config.Topics.MaxBytes[m.Topic] && result.Shrink() {
-		m.Value = encode(d, &result)
+	for {
+		d.scratch = result.AppendJSON(d.scratch[:0])
+		if m.Value = d.scratch; m.Size() <= d.config.Topics.MaxBytes[m.Topic] || !result.Shrink() {
+			break
+		}
 	}
 	d.bundle.Outputs = m.AppendTo(d.bundle.Outputs)
 }

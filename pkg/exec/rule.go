@@ -33,7 +33,7 @@ func (d *draft) runRule(name string) {
 	trigger := d.config.Catalog.Triggers[name]
 	if trigger.Next == nil {
 		if _, elsewhere := d.vocabulary[decision.Term{Type: decision.TriggerTerm + name}]; elsewhere {
-			row.Due = now.Add(newerRetry)
+			row.Due = now.Add(freeRetry)
 			d.putHeld(*row)
 		} else {
 			d.setHeld(row.ID, nil) // no running instance has the rule any more

@@ -55,9 +55,8 @@ const (
 
 func scanWireEvent(row pgx.CollectableRow) (envelope.Event, error) {
 	var event exec.Event
-	var stream string
-	cause, err := scanEntryAnd(row, append([]any{&stream}, eventFields(&event)...)...)
-	return event.Wire(stream, cause), err
+	cause, err := scanEntryAnd(row, append([]any{&event.Stream}, eventFields(&event)...)...)
+	return event.Wire(cause), err
 }
 
 func one[T any](rows []T, err error) (row T, _ error) {

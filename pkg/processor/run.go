@@ -19,6 +19,8 @@ import (
 // shutdownGrace bounds the wait for work in flight. What is cut off is done by the next instance.
 const shutdownGrace = 20 * time.Second
 
+const startTries = 5
+
 // An instance is one running processor.
 type instance struct {
 	*Deployment
@@ -59,15 +61,17 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 		return err
 	}
 	defer stopServing()
-	maxBytes, err := d.migrate(ctx)
+	if err := d.ping(ctx); err != nil {
+		return err
+	}
+	maxBytes, err := n.prepare(ctx)
+	// Both servers have answered by now, so a failure may well be a passing one.
+	for tries := 1; err != nil && tries < startTries && !isFinal(err) && ctx.Err() == nil; tries++ {
+		n.Log.Warn("cannot start; trying again", "error", err)
+		time.Sleep(time.Second)
+		maxBytes, err = n.prepare(ctx)
+	}
 	if err != nil {
-		return err
-	}
-	if err := d.Store.Announce(ctx, d.catalog.Vocabulary()); err != nil {
-		return err
-	}
-	n.relay = newRelayer(n, maxBytes)
-	if err := n.relay.Verify(ctx); err != nil {
 		return err
 	}
 	n.engine = engine.Start(n.work, exec.Config{
@@ -76,6 +80,22 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 		Suspects: n.suspects, Verify: n.verify, Committed: func(*exec.CommitBundle) { n.relay.nudge() },
 	}, func() exec.Homes { return n.consumer.Leases(n.topics.Commands) })
 	return n.process(ctx)
+}
+
+// prepare returns the largest batch that each output topic takes.
+func (n *instance) prepare(ctx context.Context) (map[string]int, error) {
+	maxBytes, err := n.migrate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n.relay = newRelayer(n, maxBytes)
+	return maxBytes, cmp.Or(n.Store.Announce(ctx, n.catalog.Vocabulary()), n.relay.Verify(ctx))
+}
+
+func isFinal(err error) bool {
+	_, wrong := errors.AsType[*ConfigError](err)
+	_, halted := errors.AsType[*outbox.HaltError](err)
+	return wrong || halted
 }
 
 func (n *instance) process(ctx context.Context) error {
