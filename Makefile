@@ -29,4 +29,4 @@ chaos:
 	go run ./chaos $(CHAOSFLAGS)
 
 soak:
-	go run ./chaos -commands 10000000 -faults 1000 -recoveries 6 -judge-recovery $(CHAOSFLAGS)
+	go run ./chaos -commands 10000000 -rate 10000 -faults 1000 -recoveries 6 -judge-recovery $(CHAOSFLAGS)

@@ -35,7 +35,10 @@ func (r *run) timeRecoveries(ctx context.Context) error {
 			n := r.instances[(slices.Index(r.instances, r.relay())+i%2)%instanceCount]
 			began := time.Now()
 			var answered time.Time
-			took, err := n.interrupt(rec.how, func() { answered = r.probe(ctx) })
+			took, err := n.interrupt(rec.how, func() {
+				r.diary.note("%s stopped %s into %s", n.name, time.Since(began), rec.after)
+				answered = r.probe(ctx)
+			})
 			switch {
 			case err != nil:
 				return err

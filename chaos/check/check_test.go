@@ -73,6 +73,7 @@ var planted = map[check.Promise][]plant{
 	check.Answered: {
 		{"an input is skipped", "no final one", func(h *history) { h.input("too-much").results = nil }},
 		{"an input stays parked", "no final one", func(h *history) { h.input("paid").results = h.input("paid").results[:1] }},
+		{"an outage is blamed on an input", "is blamed", func(h *history) { h.input("paid").results[0].Outcomes[0].Error.Code = "handler_failed" }},
 		{"a result is another's", "not those of one batch", func(h *history) { h.outcome("too-much").Key = "late" }},
 		{"a good record is invalid", "is a good record", func(h *history) { h.outcome("too-much").Status = wire.Invalid }},
 		{"a bad record commits", "is a bad record", func(h *history) { h.outcome("bad").Status = wire.Committed }},

@@ -153,6 +153,7 @@ func (c *Checker) Result(r Record) *wire.Result {
 		c.breach(Answered, "", "result %s cannot be read: %v", r.Source, err)
 		return read.Result
 	}
+	c.checkBlame(read.Result)
 	switch in := c.inputs[read.Source]; {
 	case in != nil:
 		c.answer(in, read)
@@ -164,6 +165,17 @@ func (c *Checker) Result(r Record) *wire.Result {
 		c.timers[read.OccurrenceID] = true
 	}
 	return read.Result
+}
+
+// checkBlame finds an outage that was held against an input: no handler of the ledger ever fails.
+func (c *Checker) checkBlame(r *wire.Result) {
+	problem := r.Error
+	if len(r.Outcomes) > 0 {
+		problem = r.Outcomes[0].Error
+	}
+	if problem.Code == "handler_failed" {
+		c.breach(Answered, r.Account, "%s is blamed for a failure: %s", r.Source, problem.Message)
+	}
 }
 
 func (c *Checker) answer(in *input, r result) {

@@ -134,6 +134,7 @@ type Result struct {
 	OccurrenceID string   `json:"occurrence_id"`
 	Status       string   `json:"outcome"`
 	Final        bool     `json:"final"`
+	Error        Problem  `json:"error"`
 	Effects      []Effect `json:"effects"`
 }
 
@@ -163,7 +164,8 @@ type Outcome struct {
 
 // A Problem says why a command did not commit.
 type Problem struct {
-	Code string `json:"code"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
 }
 
 // An Effect is what became of one effect of an occurrence.
