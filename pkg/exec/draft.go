@@ -39,9 +39,11 @@ type draft struct {
 
 func (e *Executor) newDraft(ctx context.Context, inputs []*Input) *draft {
 	e.cache.drafts++
+	spare := e.spare
+	e.spare = CommitBundle{}
 	return &draft{
 		Executor: e, ctx: ctx, number: e.cache.drafts, inputs: inputs, reader: e.config.Store,
-		bundle:  CommitBundle{ID: rand.Int64(), Outputs: make([]byte, 0, e.outputsPerInput*len(inputs)), Events: make([]Event, 0, len(inputs))},
+		bundle:  CommitBundle{ID: rand.Int64(), Outputs: spare.Outputs[:0], Events: spare.Events[:0]},
 		fences:  map[*Lease]*Fence{},
 		loaded:  map[Name]*Entry{},
 		entries: make(map[Name]entryChange, len(inputs)),
@@ -156,7 +158,6 @@ func (d *draft) seal() error {
 	d.sealEntries()
 	d.sealHeld()
 	d.streams, d.loaded = nil, nil
-	d.outputsPerInput = min(len(b.Outputs)/len(d.inputs)*9/8, maxBundleBytes/maxBundleInputs)
 	return nil
 }
 

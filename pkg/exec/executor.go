@@ -62,15 +62,15 @@ type Executor struct {
 	running atomic.Pointer[Input] // while users' code runs for it
 
 	// The rest belongs to Run's goroutine.
-	firstLane       int
-	outputsPerInput int       // in the last bundle, in bytes: a guess at the next
-	flights         []*flight // oldest first
-	cache           cache
-	unit            decision.Unit
-	limit           int   // of the next bundle's inputs
-	locked          int   // how many more bundles lock first
-	outages         int   // in a row
-	sequence        int64 // orders the follow-ups that are due together
+	firstLane int
+	spare     CommitBundle // the buffers of one that has committed, for the next
+	flights   []*flight    // oldest first
+	cache     cache
+	unit      decision.Unit
+	limit     int   // of the next bundle's inputs
+	locked    int   // how many more bundles lock first
+	outages   int   // in a row
+	sequence  int64 // orders the follow-ups that are due together
 }
 
 // A flight is a bundle on its way to the store.
@@ -213,6 +213,8 @@ func (e *Executor) retire() {
 		e.lanes[i].budget.Release(weight)
 	}
 	clear(f.inputs)
+	clear(f.bundle.Events)
+	e.spare = CommitBundle{Outputs: f.bundle.Outputs, Events: f.bundle.Events}
 	e.firstLane = 1 - e.firstLane
 	e.flights[0] = nil
 	e.flights = e.flights[1:]

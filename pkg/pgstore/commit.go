@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -52,6 +53,8 @@ const (
 	insertSegment = `INSERT INTO @.outbox (id, size, messages) VALUES ($1, $2, $3)`
 )
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Commit implements exec.Store.
 func (s *Store) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
 	t, err := s.begin(ctx, optimisticWait)
@@ -65,7 +68,11 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
 	defer t.Rollback()
 	ctx, cancel := context.WithTimeout(ctx, opTimeout)
 	defer cancel()
-	segment := s2.Encode(nil, bundle.Outputs)
+	segment := buffers.Get().(*[]byte)
+	defer buffers.Put(segment)
+	*segment = s2.Encode(slices.Grow((*segment)[:0], s2.MaxEncodedLen(len(bundle.Outputs))), bundle.Outputs)
+	t.buffer = buffers.Get().(*[]byte)
+	defer buffers.Put(t.buffer)
 
 	steps := []func(context.Context, *exec.CommitBundle) error{t.guard, t.copyRows}
 	if bundle.After != nil {
@@ -83,7 +90,7 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
 	b.writeDeadLetters(bundle.At, bundle.DeadLetters)
 	// Last, with the streams locked: a bundle that depends on this one gets a later place.
 	if len(bundle.Outputs) > 0 {
-		b.add(insertSegment, bundle.ID, len(bundle.Outputs), segment)
+		b.add(insertSegment, bundle.ID, len(bundle.Outputs), *segment)
 	}
 	b.Queue("COMMIT")
 	return b.send(ctx, t.conn)
@@ -152,7 +159,7 @@ func (t *tx) copyRows(ctx context.Context, bundle *exec.CommitBundle) error {
 	if err := t.copyEntries(ctx, bundle.NewEntries, bundle.ID); err != nil {
 		return err
 	}
-	return t.copy(ctx, copyEvents, eventRows(sorted(bundle.Events, func(a, b *exec.Event) int {
+	return t.copy(ctx, copyEvents, t.newRows().events(sorted(bundle.Events, func(a, b *exec.Event) int {
 		if a.StreamID != b.StreamID {
 			return cmp.Compare(a.StreamID, b.StreamID)
 		}
@@ -162,7 +169,7 @@ func (t *tx) copyRows(ctx context.Context, bundle *exec.CommitBundle) error {
 
 func (t *tx) copyEntries(ctx context.Context, entries []*exec.Entry, bundleID int64) error {
 	slices.SortFunc(entries, func(a, b *exec.Entry) int { return compareNames(a.Key, b.Key) })
-	rows, err := entryRows(entries, bundleID)
+	rows, err := t.newRows().entries(entries, bundleID, t.store.commands)
 	if err != nil {
 		return fmt.Errorf("%w: %w", exec.ErrUnstorable, err)
 	}

@@ -20,8 +20,7 @@ const (
 		idempotency_key, internal, nested) FROM STDIN (FORMAT binary)`
 )
 
-func entryRows(entries []*exec.Entry, bundleID int64) (_ copyData, err error) {
-	c := newCopyData(len(entries) * 256)
+func (c copyData) entries(entries []*exec.Entry, bundleID int64, usualTopic string) (_ copyData, err error) {
 	for _, e := range entries {
 		var detail []byte
 		if e.Detail != nil {
@@ -31,14 +30,13 @@ func entryRows(entries []*exec.Entry, bundleID int64) (_ copyData, err error) {
 		}
 		c = c.row(19).text(e.Key.Account).text(e.Key.Name).bool(e.Key.Internal).bytes(e.Fingerprint[:]).text(e.Lead).text(e.Type).int8(e.StreamID).
 			text(string(e.Status)).int8(e.Revision).int4(e.Events)
-		c = array(c, pgtype.Int8OID, e.Elsewhere, copyData.int8).text(e.Source.Topic).int4(e.Source.Partition).int8(e.Source.Offset).time(e.At).
+		c = array(c, pgtype.Int8OID, e.Elsewhere, copyData.int8).textUnless(usualTopic, e.Source.Topic).int4(e.Source.Partition).int8(e.Source.Offset).time(e.At).
 			text(e.Actor).text(e.CorrelationID).bytes(detail).int8(bundleID)
 	}
 	return c, nil
 }
 
-func eventRows(events []*exec.Event) copyData {
-	c := newCopyData(len(events) * 256)
+func (c copyData) events(events []*exec.Event) copyData {
 	for _, e := range events {
 		c = c.row(11).int8(e.StreamID).int8(e.Revision).int4(e.Index).bytes(e.ID[:]).text(e.Type).int4(e.Version).bytes(e.Payload).time(e.At).
 			text(e.Key.Name).bool(e.Key.Internal)
@@ -53,15 +51,21 @@ type copyData []byte
 
 const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
 
-func newCopyData(size int) copyData {
-	return append(make(copyData, 0, len(copyHeader)+size), copyHeader...)
-}
+// newRows starts rows in the transaction's buffer.
+func (t *tx) newRows() copyData { return append((*t.buffer)[:0], copyHeader...) }
 
 func (c copyData) row(fields uint16) copyData { return binary.BigEndian.AppendUint16(c, fields) }
 func (c copyData) word(n int) copyData        { return binary.BigEndian.AppendUint32(c, uint32(n)) }
 func (c copyData) int4(n int32) copyData      { return c.word(4).word(int(n)) }
 func (c copyData) int8(n int64) copyData      { return binary.BigEndian.AppendUint64(c.word(8), uint64(n)) }
 func (c copyData) text(s string) copyData     { return append(c.word(len(s)), s...) }
+
+func (c copyData) textUnless(null, s string) copyData {
+	if s == null {
+		return c.word(-1)
+	}
+	return c.text(s)
+}
 
 func (c copyData) bool(b bool) copyData {
 	if b {
@@ -100,6 +104,7 @@ func (t *tx) copy(ctx context.Context, statement string, rows copyData) error {
 	if len(rows) == len(copyHeader) {
 		return nil
 	}
-	_, err := t.conn.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(rows.row(0xffff)), t.store.sql(statement))
+	*t.buffer = rows.row(0xffff)
+	_, err := t.conn.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(*t.buffer), t.store.sql(statement))
 	return t.store.classify(err)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const entryColumns = `j.account_id, j.idempotency_key, j.internal, j.fingerprint, j.lead_key, j.command_type, j.stream_id,
-	j.outcome, j.revision, j.events, j.elsewhere, j.source_topic, j.source_partition, j.source_offset, j.recorded_at,
+	j.outcome, j.revision, j.events, j.elsewhere, coalesce(j.source_topic, @commands), j.source_partition, j.source_offset, j.recorded_at,
 	j.actor, j.correlation_id, j.detail`
 
 // scanEntryAnd reads entryColumns and then any further ones.

@@ -1,6 +1,6 @@
 // Package pgstore keeps a deployment in one Postgres schema. All of Onceward's SQL is here.
 //
-// Statements name the schema as "@.", and use no session state, so they also work through a
+// Statements name the schema as "@." and the commands topic as "@commands". They use no session state, so they also work through a
 // pooler in transaction mode.
 package pgstore
 
@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/onceward/onceward/internal/decision"
+	"github.com/onceward/onceward/pkg/envelope"
 	"github.com/onceward/onceward/pkg/exec"
 	"github.com/onceward/onceward/pkg/receipt"
 )
@@ -34,6 +35,7 @@ type Store struct {
 	name       string
 	catalog    *decision.Catalog
 	schema     string
+	commands   string   // the topic that the journal leaves out
 	statements sync.Map // from text with "@." to text with the schema
 }
 
@@ -67,7 +69,7 @@ func Open(ctx context.Context, url, name string, catalog *decision.Catalog) (*St
 		pool.Close()
 		return nil, fmt.Errorf("cannot use Postgres: %w", err)
 	}
-	return &Store{pool: pool, name: name, catalog: catalog, schema: pgx.Identifier{name}.Sanitize()}, nil
+	return &Store{pool: pool, name: name, commands: envelope.TopicsOf(name).Commands, catalog: catalog, schema: pgx.Identifier{name}.Sanitize()}, nil
 }
 
 func applicationName(name string) string { return "onceward:" + name }
@@ -81,7 +83,7 @@ func (s *Store) Close() { s.pool.Close() }
 func (s *Store) sql(statement string) string {
 	text, ok := s.statements.Load(statement)
 	if !ok {
-		text = strings.ReplaceAll(statement, "@.", s.schema+".")
+		text = strings.NewReplacer("@.", s.schema+".", "@commands", "'"+strings.ReplaceAll(s.commands, "'", "''")+"'").Replace(statement)
 		s.statements.Store(statement, text)
 	}
 	return text.(string)

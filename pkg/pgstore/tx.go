@@ -15,6 +15,7 @@ type tx struct {
 	conn        *pgxpool.Conn
 	lockTimeout string
 	begun       bool
+	buffer      *[]byte    // for COPY, during Commit
 	projections []progress // as the guards found them
 }
 

@@ -46,7 +46,7 @@ CREATE TABLE @.journal (
 	fingerprint      bytea NOT NULL,
 	command_type     text NOT NULL,
 	outcome          text NOT NULL,
-	source_topic     text NOT NULL,
+	source_topic     text, -- null for the deployment's commands topic, empty for none
 	lead_key         text COLLATE "C" NOT NULL,
 	actor            text NOT NULL,
 	correlation_id   text NOT NULL,
