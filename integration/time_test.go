@@ -8,9 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/onceward/onceward/internal/lab"
 	"github.com/onceward/onceward/pkg/envelope"
 	"github.com/onceward/onceward/pkg/occurrence"
+	"github.com/onceward/onceward/pkg/pgstore"
 )
 
 func adding(stream lab.Ref) lab.Happen {
@@ -120,4 +123,8 @@ func TestAnOccurrenceTakesEffectOnceOnAnyPartition(t *testing.T) {
 	s.contains(s.cli(0, "send", "--topic", s.Occurrences, s.file("fee.json", fee)), `"disposition":"already_recorded"`)
 	s.deadLetter(s.expect(s.produce(s.Occurrences, 0, []byte(`{"occurrence_id":"o","type":"wallet.nothing"}`))[0], "invalid").Source)
 	equal(s, s.balance("a"), "98.00")
+
+	var shown pgstore.StreamReport
+	s.must(json.Unmarshal([]byte(s.cli(0, "inspect", "stream", "acme", "wallet/a")), &shown))
+	equal(s, shown.Events[2].Causation, await[envelope.Event](s, s.Events, 3, nil)[2].Causation)
 }

@@ -41,7 +41,7 @@ type Engine struct {
 // Start runs an engine until ctx ends. The caller runs its Waker.
 func Start(ctx context.Context, config exec.Config, homes func() exec.Homes) *Engine {
 	e := &Engine{
-		config: config, homes: homes, ctx: ctx, arrivals: make(chan *arrival, maxHandlers/2), stopping: make(chan struct{}),
+		config: config, homes: homes, ctx: ctx, arrivals: make(chan *arrival, maxHandlers), stopping: make(chan struct{}),
 		handlers: semaphore.NewWeighted(maxHandlers), calls: semaphore.NewWeighted(maxCalls),
 	}
 	committed := config.Committed

@@ -12,7 +12,7 @@ import (
 )
 
 // An occurrence from Kafka holds up its partition's offset until it has been handled or has become
-// slow: after slowAfter, or after slowAtLast if it is only waiting for a commit.
+// slow: after slowAfter in its handler's own code, or after slowAtLast in all.
 const (
 	slowAfter  = 200 * time.Millisecond
 	slowAtLast = 2 * time.Second
@@ -150,8 +150,8 @@ func (a *arrival) endsInTime() bool {
 			return true
 		default:
 		}
-		age := time.Since(a.at)
-		if age > slowAtLast || age > slowAfter && a.occurrence.committing.Load() == 0 {
+		busy := a.occurrence.busySince.Load()
+		if time.Since(a.at) > slowAtLast || busy != 0 && time.Since(time.Unix(0, busy)) > slowAfter {
 			return false
 		}
 		select {

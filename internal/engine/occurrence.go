@@ -25,6 +25,8 @@ var (
 	ErrEffectReceiptsNotSupported = errors.New("the store does not advertise " + receipt.Capability)
 )
 
+var errExited = errors.New("the handler's goroutine exited")
+
 // A Handler is an occurrence's payload, with the code that handles it.
 type Handler interface {
 	// Handle returns nil once the occurrence is dealt with. After an error it is called again,
@@ -41,14 +43,14 @@ type Occurrence struct {
 	RecordedAt, DueAt  time.Time
 	Attempt            int // from 1
 
-	engine     *Engine
-	lease      *exec.Lease
-	firing     exec.Firing // a copy: the input's own changes when it is held
-	ended      chan struct{}
-	reached    chan struct{} // closed at its first effect, or its end
-	reach      sync.Once
-	err        error
-	committing atomic.Int32
+	engine    *Engine
+	lease     *exec.Lease
+	firing    exec.Firing // a copy: the input's own changes when it is held
+	ended     chan struct{}
+	reached   chan struct{} // closed at its first effect, or its end
+	reach     sync.Once
+	err       error
+	busySince atomic.Int64 // in Unix nanoseconds; 0 until it starts, and while it waits for a commit
 
 	mu            sync.Mutex
 	correlationID string
@@ -76,7 +78,8 @@ func (o *Occurrence) handle(ctx context.Context) {
 	defer close(o.ended)
 	defer o.reach.Do(func() { close(o.reached) })
 	defer decision.Recover(&o.err)
-	o.err = errors.New("the handler's goroutine exited")
+	o.busySince.Store(time.Now().UnixNano())
+	o.err = errExited
 	o.err = o.firing.Handler.(Handler).Handle(decision.WithAppender(ctx, o.append), o)
 }
 
@@ -138,8 +141,8 @@ func (o *Occurrence) commit(ctx context.Context, effect *exec.Effect) (exec.Exec
 	}
 	effect.Firing, effect.CorrelationID = &o.firing, o.correlationID
 	o.reach.Do(func() { close(o.reached) })
-	o.committing.Add(1)
-	defer o.committing.Add(-1)
+	o.busySince.Store(0)
+	defer func() { o.busySince.Store(time.Now().UnixNano()) }()
 	report, err := o.engine.commit(ctx, &exec.Input{Lease: o.lease, Effect: effect})
 	switch {
 	case err != nil: // the commit took too long, which is the store's doing

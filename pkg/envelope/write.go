@@ -22,13 +22,19 @@ func (e *Event) AppendJSON(out []byte) []byte {
 	for i := range e.Causation {
 		c := &e.Causation[i]
 		if w = w.comma(i); c.OccurrenceCause != nil {
-			w = marshal(w, c)
+			w = w.occurrence(c)
 			continue
 		}
 		w = w.raw(`{"type":`).text(c.Type).raw(`,"command_id":`).id(c.CommandID).
 			optional(`,"command_type":`, c.CommandType).optional(`,"idempotency_key":`, c.Key).raw(`}`)
 	}
 	return w.raw(`]}`)
+}
+
+func (w writer) occurrence(c *Cause) writer {
+	return w.raw(`{"type":`).text(c.Type).raw(`,"occurrence_id":`).text(c.OccurrenceID).optional(`,"trigger_id":`, c.TriggerID).
+		raw(`,"kind":`).text(string(c.Kind)).raw(`,"recorded_at":`).text(string(c.RecordedAt)).optional(`,"due_at":`, string(c.DueAt)).
+		raw(`,"attempt":`).int(int64(c.Attempt)).raw(`,"epoch":`).int(c.Epoch).raw(`,"effect_key":`).id(c.EffectKey).raw(`}`)
 }
 
 // AppendJSON appends the result.
@@ -92,7 +98,7 @@ func (w writer) id(id ID) writer {
 	return append(w, '"')
 }
 
-func marshal[T Cause | Outcome | Result](w writer, value *T) writer {
+func marshal[T Outcome | Result](w writer, value *T) writer {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err) // every text in a wire value has been checked or clipped

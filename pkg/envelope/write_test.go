@@ -19,7 +19,8 @@ func TestDirectWritingAgreesWithTheTags(t *testing.T) {
 		event := Event{
 			EventID: id, AccountID: name(), Stream: name(), Revision: random.Int64(), Index: random.Int32(), Type: name(), Version: random.Int32(),
 			Payload: []byte(`{"a":1.50}`), OccurredAt: "2027-01-02T10:00:00.123Z", Actor: text(), CorrelationID: text(),
-			Causation: []Cause{{Type: "occurrence", OccurrenceCause: &OccurrenceCause{OccurrenceID: name()}}, {"command", id, name(), name(), nil}}[random.IntN(2):],
+			Causation: []Cause{{Type: "occurrence", OccurrenceCause: &OccurrenceCause{name(), text(), Schedule, "then", Time(text()), 1, 2, id}},
+				{"command", id, name(), name(), nil}}[random.IntN(2):],
 		}
 		result := Result{
 			AccountID: text(), TurnID: text(), CorrelationID: text(), Source: pick(random, Source{}, Source{name(), 0, random.Int64()}),

@@ -6,6 +6,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/google/uuid"
+
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
@@ -177,7 +179,14 @@ func (e *Entry) Outcome(stream string) envelope.Outcome {
 }
 
 // Wire returns the event as consumers see it, given the entry of the command that emitted it.
-func (e *Event) Wire(cause *Entry) envelope.Event { return e.wire(cause, envelope.At(e.At)) }
+func (e *Event) Wire(cause *Entry) envelope.Event {
+	wire := e.wire(cause, envelope.At(e.At))
+	if first := &wire.Causation[0]; first.OccurrenceCause != nil {
+		first.OccurrenceCause = new(*first.OccurrenceCause)
+		first.EffectKey, _ = uuid.Parse(cause.Key.Name)
+	}
+	return wire
+}
 
 func (e *Event) wire(cause *Entry, at envelope.Time) envelope.Event {
 	id := cause.Key.CommandID()

@@ -100,6 +100,7 @@ func (d *draft) decideEffect(in *Input) (*Entry, *envelope.Outcome, error) {
 	}
 	own := entry.Outcome(e.Call.Stream)
 	// What is stored holds no response and no message: either may carry a value.
+	cause.EffectKey = envelope.ID{} // it is the entry's key
 	entry.Detail = &Detail{Occurrence: cause, Receipt: receipt.Text(entry.Type, entry.receiptOutcome(), int(entry.Events), reasons(refusals))}
 	return entry, &own, nil
 }
