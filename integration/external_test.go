@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/onceward/onceward/pkg/envelope"
@@ -150,4 +151,21 @@ func TestAPayoutWithTheExampleBank(t *testing.T) {
 	}
 	unknown := await(s, s.Results, 1, func(r envelope.Result) bool { return r.Outcomes[0].Status == envelope.Unknown })
 	equal(s, unknown[0].Outcomes[0].Stream, "wallet/slow")
+}
+
+func TestAStoppingInstanceLeavesItsGroupFirstAndThenFinishesItsCall(t *testing.T) {
+	s := newSite(t)
+	answer := make(chan struct{})
+	url, log := s.bank(func(http.ResponseWriter, *http.Request) { <-answer })
+	p := s.start("--external", "bank.pay="+url, "--external-timeout=1m")
+	source := s.produce(s.Commands, 0, pay("k"))[0]
+	log.watch(s.ctx, func(keys []string) bool { return len(keys) > 0 })
+	s.must(p.cmd.Process.Signal(syscall.SIGTERM))
+	s.until("the group is empty", func() bool {
+		groups, err := s.admin.DescribeGroups(s.ctx, s.config.Name)
+		return err == nil && groups[s.config.Name].State == "Empty"
+	})
+	close(answer)
+	equal(s, p.exits(), 0)
+	s.expect(source, "committed@1")
 }

@@ -61,9 +61,9 @@ func TestARuleFiresOnceForEachDueTimeThroughRestarts(t *testing.T) {
 	s := newSite(t)
 	d := lab.Domain(occurrence.Every("rule", time.Minute, adding("rule")), occurrence.OnStartup("up", adding("up")), occurrence.OnShutdown("down", adding("down")))
 	start := time.Date(2027, 1, 1, 0, 0, 7, 0, time.UTC)
-	restarts := []time.Duration{0, 20, 40, 60, 80, 100, 120, 260, 280, 300} // seconds, with downtime over two due times
+	restarts := []int{0, 20, 40, 60, 80, 100, 120, 260, 280, 300} // seconds, with downtime over two due times
 	for _, elapsed := range restarts {
-		now := start.Add(elapsed * time.Second)
+		now := start.Add(time.Duration(elapsed) * time.Second)
 		s.config.Now = func() time.Time { return now }
 		stop := s.serve(d)
 		dueTimes(s, "rule", now.Minute())

@@ -41,7 +41,8 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topics...),
 		kgo.SessionTimeout(c.SessionTimeout), kgo.HeartbeatInterval(min(c.SessionTimeout/4, 500*time.Millisecond)),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(fetchBytes),
-		kgo.KeepControlRecords(), // a marker takes an offset, and the lag must reach 0
+		kgo.FetchMaxWait(time.Second), // a deleted topic is reported only after several fetches
+		kgo.KeepControlRecords(),      // a marker takes an offset, and the lag must reach 0
 		kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.BlockRebalanceOnPoll(), // until the polled records are tied to their leases
 		kgo.MetadataMaxAge(30 * time.Second),

@@ -5,9 +5,10 @@ import "github.com/onceward/onceward/pkg/envelope"
 // A Term is a type, or one member of its payload, that an instance understands.
 type Term struct{ Type, Member string }
 
-// Prefixes keep the terms of occurrences and triggers apart from those of commands.
+// Prefixes keep the terms of occurrences, triggers and input topics apart from those of commands.
 const (
 	OccurrenceTerm = "occurrence "
+	InputTerm      = "input "
 	TriggerTerm    = "trigger "
 )
 

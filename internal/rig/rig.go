@@ -84,7 +84,7 @@ func Start(t testing.TB, options Options, domains ...*decision.Domain) *Rig {
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.Engine = engine.Start(r.ctx, config, r.homes)
 	t.Cleanup(r.Kill)
-	r.check(r.Store.Announce(r.ctx, catalog.Vocabulary()))
+	r.check(r.Store.Announce(r.ctx, config.Vocabulary()))
 	return r
 }
 

@@ -221,3 +221,12 @@ func (e *Executor) retire() {
 	e.cache.trim(f.number)
 	e.limit, e.outages = min(2*e.limit, maxBundleInputs), 0
 }
+
+// Vocabulary returns what an instance with this configuration tells the others that it understands.
+func (c Config) Vocabulary() decision.Vocabulary {
+	terms := c.Catalog.Vocabulary()
+	for topic := range c.Grants {
+		terms[decision.Term{Type: decision.InputTerm + topic}] = ""
+	}
+	return terms
+}

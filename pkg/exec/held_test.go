@@ -1,6 +1,7 @@
 package exec_test
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
@@ -95,15 +96,29 @@ func TestAParkedTurnGoesOnFromWhereItStopped(t *testing.T) {
 	l.NothingHeld()
 }
 
+func restartWith(t *testing.T, l Lab, topic string, accounts ...string) Lab {
+	l.Kill()
+	return Start(t, rig.Options{Store: l.Store, Clock: l.Clock, Configure: func(c *exec.Config) { c.Grants[topic] = exec.Grant{Accounts: accounts} }}, lab.Domain())
+}
+
 func TestAHeldRecordThatIsNoLongerAllowedFreesItsKeyAndItsStream(t *testing.T) {
 	l := New(t)
 	head := l.Command(lab.Record("head", A.Do(new(lab.Switch).Add(1))), failed)
-	l.Kill()
-	l = Start(t, rig.Options{Store: l.Store, Clock: l.Clock, Configure: func(c *exec.Config) {
-		c.Grants["other"] = c.Grants[rig.Topics.Commands]
-		delete(c.Grants, rig.Topics.Commands)
-	}}, lab.Domain())
+	l = restartWith(t, l, rig.Topics.Commands, "other")
 	l.Advance(time.Second)
 	l.Expect(head.Source, failed, "unauthorized")
-	l.Expect(l.Send("other", lab.Turn(add("head", A, 2))).Source, "committed@1")
+	l.Restart().Command(lab.Turn(add("head", A, 2)), "committed@1")
+}
+
+func TestAHeldRecordWaitsForAnInstanceThatHasItsTopic(t *testing.T) {
+	broken := new(lab.Switch)
+	l := restartWith(t, New(t), "new", lab.Account)
+	source := l.Send("new", bytes.Replace(lab.Record("k", A.Do(broken.Add(1))), []byte(`"account_id":"default",`), nil, 1)).Source
+	broken.Mend()
+	l = l.Restart()
+	l.Advance(time.Minute)
+	l.Expect(source, failed)
+	l = restartWith(t, l, "new", lab.Account)
+	l.Advance(time.Second)
+	l.Expect(source, failed, "committed@1")
 }

@@ -106,6 +106,13 @@ func (e *Executor) Decode(in *Input) {
 	default:
 		e.decodeTurn(in, grant)
 	}
+	if grant.Accounts == nil && in.bad != nil && in.bad.Code == string(envelope.Unauthorized) {
+		// It was held by an instance that has an input topic which this one lacks.
+		in.unknown = []decision.Term{{Type: decision.InputTerm + in.Record.Source.Topic}}
+		for _, batch := range in.turn.Batches {
+			in.calls = append(in.calls, make([]call, len(batch.Commands))...)
+		}
+	}
 }
 
 func (e *Executor) decodeTurn(in *Input, grant Grant) {
@@ -130,7 +137,7 @@ func (e *Executor) decodeTurn(in *Input, grant Grant) {
 }
 
 func (in *Input) authorize(grant Grant) *envelope.Problem {
-	if in.turn.AccountID == "" {
+	if in.turn.AccountID = in.account(); in.turn.AccountID == "" {
 		if len(grant.Accounts) != 1 || grant.Accounts[0] == "*" {
 			return envelope.Malformed("account_id", "is required").Sentence()
 		}

@@ -28,7 +28,7 @@ func TestCronAcrossChangesOfTheClock(t *testing.T) {
 	const angeles = "America/Los_Angeles"
 	for _, c := range []struct {
 		expression, zone, from string
-		days                   time.Duration
+		days                   int
 		want                   []string // in UTC
 	}{
 		{"30 2 * * *", angeles, "03-13", 3, []string{"03-13T10:30", "03-14T10:00", "03-15T09:30"}},
@@ -43,7 +43,7 @@ func TestCronAcrossChangesOfTheClock(t *testing.T) {
 	} {
 		from, _ := time.Parse(time.DateOnly, "2027-"+c.from)
 		x := exectest.New(t, lab.Domain(occurrence.Cron("rule", c.expression, c.zone, adding(1)).SkipOlderThan(time.Second)))
-		x.WhenDownFor(from.Sub(x.Now())).WhenTimePasses(c.days * 24 * time.Hour)
+		x.WhenDownFor(from.Sub(x.Now())).WhenTimePasses(time.Duration(c.days) * 24 * time.Hour)
 		if got := dueTimes(x.Events()); !slices.Equal(got, c.want) {
 			t.Errorf("%s in %s: got %v, want %v", c.expression, c.zone, got, c.want)
 		}

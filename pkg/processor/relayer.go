@@ -18,6 +18,7 @@ type relayer struct {
 	finish   chan struct{}
 
 	mu      sync.Mutex
+	lease   *exec.Lease   // that the last relay ran under
 	running chan struct{} // closed when the last relay that was started has returned
 }
 
@@ -36,17 +37,29 @@ func (r *relayer) runIfFirst(lease *exec.Lease) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	previous, running := r.running, make(chan struct{})
-	r.running = running
+	r.running, r.lease = running, lease
 	go func() {
 		defer close(running)
 		<-previous
 		ctx, cancel := context.WithCancel(lease.Context())
 		defer cancel()
 		defer context.AfterFunc(n.work, cancel)()
-		if err := r.Run(ctx, func(ctx context.Context) (bool, error) { return n.owns(ctx, lease) }); err != nil {
-			n.stop(err)
-		}
+		r.run(ctx, lease)
 	}()
+}
+
+func (r *relayer) run(ctx context.Context, lease *exec.Lease) {
+	if err := r.Run(ctx, func(ctx context.Context) (bool, error) { return r.instance.owns(ctx, lease) }); err != nil {
+		r.instance.stop(err)
+	}
+}
+
+// flushAgain publishes what was committed after the instance left its group, unless another has taken
+// the relay over and will.
+func (r *relayer) flushAgain() {
+	if r.lease != nil {
+		r.run(r.instance.work, r.lease)
+	}
 }
 
 func (n *instance) owns(ctx context.Context, lease *exec.Lease) (bool, error) {

@@ -19,7 +19,10 @@ import (
 // shutdownGrace bounds the wait for work in flight. What is cut off is done by the next instance.
 const shutdownGrace = 20 * time.Second
 
-const startTries = 5
+const (
+	startTries   = 5
+	handOverWait = 500 * time.Millisecond
+)
 
 // An instance is one running processor.
 type instance struct {
@@ -28,6 +31,7 @@ type instance struct {
 	engine   *engine.Engine
 	relay    *relayer
 	intake   gate
+	settled  bool // nothing was left in flight when it handed over
 	suspects *exec.Suspects
 
 	// work outlives Run's context, so that what is in flight can finish. Ending it with a cause is fatal.
@@ -89,7 +93,7 @@ func (n *instance) prepare(ctx context.Context) (map[string]int, error) {
 		return nil, err
 	}
 	n.relay = newRelayer(n, maxBytes)
-	return maxBytes, cmp.Or(n.Store.Announce(ctx, n.catalog.Vocabulary()), n.relay.Verify(ctx))
+	return maxBytes, cmp.Or(n.announce(ctx), n.relay.Verify(ctx))
 }
 
 func isFinal(err error) bool {
@@ -113,8 +117,22 @@ func (n *instance) process(ctx context.Context) error {
 	c.Kafka, c.Group, c.Topics, c.SessionTimeout, c.Store, c.Log = n.Kafka, n.Name, n.topics.Inputs, n.SessionTimeout, n.Store, n.Log
 	c.Verify, c.Took, c.Deliver, c.Joined = n.verify, n.relay.runIfFirst, n.deliver, sync.OnceFunc(n.started)
 	c.TookOver = n.suspects.Alert
-	c.Finish = func() { n.finish(&intake) }
-	n.stop(c.Run(taking))
+	grace := time.AfterFunc(shutdownGrace, func() {
+		n.Log.Warn("stopping before all work in flight has finished; the next instance does it")
+		n.stop(nil)
+	})
+	grace.Stop()
+	defer grace.Stop()
+	c.Finish = func() {
+		grace.Reset(shutdownGrace)
+		intake.Wait()
+		n.handOver()
+	}
+	err := c.Run(taking)
+	if err == nil && !n.settled && n.engine.Settle(n.work) == nil { // a call's answer needs no lease
+		n.relay.flushAgain()
+	}
+	n.stop(err)
 
 	intake.Wait()
 	background.Wait()
@@ -139,17 +157,21 @@ func (n *instance) started() {
 	}
 }
 
-// finish completes what is in flight, once nothing more comes in and while the leases still hold.
-func (n *instance) finish(intake *sync.WaitGroup) {
-	defer time.AfterFunc(shutdownGrace, func() {
-		n.Log.Warn("stopping before all work in flight has finished; the next instance does it")
-		n.stop(nil)
-	}).Stop()
+// handOver completes what needs the leases. It does not wait long for calls and slow handlers, since
+// no one else can work on the partitions meanwhile.
+func (n *instance) handOver() {
 	n.engine.StopCalling()
-	intake.Wait()
-	if n.work.Err() == nil && n.engine.Announce(n.work, envelope.Shutdown) == nil && n.engine.Settle(n.work) == nil {
-		n.relay.flush()
+	if n.work.Err() != nil || n.engine.Announce(n.work, envelope.Shutdown) != nil {
+		return
 	}
+	briefly, cancel := context.WithTimeout(n.work, handOverWait)
+	defer cancel()
+	if n.engine.Settle(briefly) == nil {
+		n.settled = true
+	} else if n.engine.Drain(n.work) != nil {
+		return
+	}
+	n.relay.flush()
 }
 
 // verify stops the instance if the deployment must halt.

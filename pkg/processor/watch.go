@@ -27,12 +27,16 @@ func (n *instance) watch(ctx context.Context) {
 		}
 		err := n.check(ctx)
 		if err == nil && time.Since(announced) > announceEvery {
-			announced, err = time.Now(), n.Store.Announce(ctx, n.catalog.Vocabulary())
+			announced, err = time.Now(), n.announce(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
 			n.Log.Debug("cannot watch the deployment", "error", err)
 		}
 	}
+}
+
+func (n *instance) announce(ctx context.Context) error {
+	return n.Store.Announce(ctx, exec.Config{Catalog: n.catalog, Grants: n.grants}.Vocabulary())
 }
 
 func (n *instance) check(ctx context.Context) error {
