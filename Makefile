@@ -1,7 +1,7 @@
 # RACE=-race turns on the race detector, TESTFLAGS goes to go test and
 # BENCHFLAGS to the benchmark, CHAOSFLAGS to chaos and soak. See docs/testing.md.
 
-.PHONY: build demo test test-quick lint bench chaos soak
+.PHONY: build demo test test-quick lint bench chaos soak soak-cases mutants
 
 build:
 	go build -o bin/processor ./cmd/processor
@@ -30,3 +30,11 @@ chaos:
 
 soak:
 	go run ./chaos -commands 10000000 -rate 10000 -faults 1000 -recoveries 6 -judge-recovery $(CHAOSFLAGS)
+
+# SHARE is of the full length, and CASES picks by name, as in CASES='Backlog|Parked'.
+SHARE = 1
+soak-cases:
+	go test -count=1 -v -timeout 0 -run '^TestBounds.*($(CASES))' $(TESTFLAGS) ./integration -soak $(SHARE)
+
+mutants:
+	go run ./internal/mutants $(MUTANTS)

@@ -15,7 +15,7 @@ import (
 
 var (
 	servers *testbed.Servers
-	binDir  string // holds processor, stock and bank
+	binDir  string // holds processor, stock, bank and hazard
 )
 
 func TestMain(m *testing.M) {
@@ -31,7 +31,8 @@ func setUp() (tearDown func()) {
 	if binDir, err = os.MkdirTemp("", "onceward-bin"); err != nil {
 		log.Fatal(err)
 	}
-	build := exec.Command("go", "build", "-o", binDir+string(filepath.Separator), "../cmd/processor", "../examples/stock/cmd/stock", "../examples/bank")
+	build := exec.Command("go", "build", "-o", binDir+string(filepath.Separator),
+		"../cmd/processor", "../examples/stock/cmd/stock", "../examples/bank", "../internal/hazard")
 	if output, err := build.CombinedOutput(); err != nil {
 		log.Fatalf("%v\n%s", err, output)
 	}

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -61,15 +62,25 @@ func (s *site) start(flags ...string) *process {
 // logs waits for the log to match, and returns the last group of the pattern.
 func (p *process) logs(pattern string) (group string) {
 	p.site.Helper()
+	ctx, cancel := context.WithCancel(p.site.ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-p.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
 	var log []byte
-	if !p.log.watch(p.site.ctx, func(text []byte) bool {
+	matches := func(text []byte) bool {
 		log = append(log, text...)
 		groups := regexp.MustCompile(pattern).FindSubmatch(log)
 		if groups != nil {
 			group = string(groups[len(groups)-1])
 		}
 		return groups != nil
-	}) {
+	}
+	if !p.log.watch(ctx, matches) && !matches(p.log.all()[len(log):]) { // its last words may come with its end
 		p.site.Fatalf("%s never logged %q", p.cmd.Args, pattern)
 	}
 	return group

@@ -39,19 +39,32 @@ type site struct {
 	published *board[*kgo.Record]
 }
 
-func newSite(t *testing.T) *site {
+func needServers(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("needs Kafka and Postgres")
 	}
 	t.Parallel()
+}
+
+func newSite(t *testing.T) *site {
+	t.Helper()
+	needServers(t)
 	return newSiteOn(t, servers.DatabaseURL)
 }
 
 func newSiteOn(t *testing.T, databaseURL string) *site {
 	t.Helper()
+	s := newDeafSite(t, databaseURL, 4*time.Minute)
+	s.kafka.AddConsumeTopics(s.Results, s.Events, s.DeadLetters)
+	return s
+}
+
+// newDeafSite keeps nothing that is published, for tests that publish more than fits in memory.
+func newDeafSite(t *testing.T, databaseURL string, patience time.Duration) *site {
+	t.Helper()
 	name := "t" + strings.ToLower(rand.Text()[:12])
-	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	s := &site{T: t, Topics: envelope.TopicsOf(name), ctx: ctx, published: newBoard[*kgo.Record](), config: processor.Config{
 		Brokers: servers.Brokers, DatabaseURL: databaseURL, Name: name, Partitions: partitions, SessionTimeout: 3 * time.Second,
 		Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
@@ -66,7 +79,7 @@ func newSiteOn(t *testing.T, databaseURL string) *site {
 	s.must(err)
 	s.kafka, err = kgo.NewClient(kgo.SeedBrokers(servers.Brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(1<<20+8<<10), kgo.MetadataMinAge(100*time.Millisecond),
-		kgo.ConsumeTopics(s.Results, s.Events, s.DeadLetters), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	s.must(err)
 	s.admin = kadm.NewClient(s.kafka)
 	var reading sync.WaitGroup
@@ -82,6 +95,15 @@ func newSiteOn(t *testing.T, databaseURL string) *site {
 		s.db.Close()
 	})
 	return s
+}
+
+// with returns the site as an instance with other settings sees it.
+func (s *site) with(changes ...func(*processor.Config)) *site {
+	other := *s
+	for _, change := range changes {
+		change(&other.config)
+	}
+	return &other
 }
 
 func (s *site) must(err error) {
