@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -145,6 +146,12 @@ func TestATransactionalCommandsSQLCommitsWithItsEventsOrNotAtAll(t *testing.T) {
 	s.send(lab.Record("swallowed", noting("swallowed", func(s *lab.Stream, tx pgx.Tx) error {
 		_, _ = tx.Exec(s.Context(), "SELECT 1/0")
 		return nil
+	})), "parked:handler_failed")
+	s.send(lab.Record("timeout", noting("timeout", func(s *lab.Stream, tx pgx.Tx) error {
+		ctx, cancel := context.WithTimeout(s.Context(), 20*time.Millisecond)
+		defer cancel()
+		_, err := tx.Exec(ctx, "SELECT pg_sleep(1)")
+		return err
 	})), "parked:handler_failed")
 	for name, end := range earlyEnds {
 		call := noting(name, func(s *lab.Stream, tx pgx.Tx) error { end(s.Context(), tx); return nil })

@@ -2,6 +2,8 @@ package decision
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/pkg/envelope"
@@ -16,22 +18,43 @@ type Card struct {
 }
 
 // NeedsCard ends a unit that asked for confirmation.
-type NeedsCard struct{ Card }
+type NeedsCard struct {
+	Card
+	Question envelope.ID // this very asking: another in the same batch needs a card of its own
+}
 
 func (*NeedsCard) Error() string { return "the command awaits confirmation" }
 
 // ErrNeedsFollowUp fails a unit that cannot wait.
 var ErrNeedsFollowUp = errors.New("a command that needs a card or an external call cannot run here; send it as a follow-up")
 
-// Confirm returns nil if the batch has been confirmed, and otherwise ends the unit.
+// Confirm returns nil if a card has confirmed this very question, and otherwise ends the unit.
 func (u *Unit) Confirm(card Card) error {
+	u.questions++
+	question := envelope.Derive("question", fmt.Sprint(u.command, u.questions, card.SecondActor), card.Role, card.Summary)
 	switch {
-	case u.Confirmed:
+	case slices.Contains(u.Confirmed, question):
 		return nil
 	case u.Effect || u.Settling:
 		return u.Fail(ErrNeedsFollowUp)
 	}
-	return u.Fail(&NeedsCard{card})
+	return u.Fail(&NeedsCard{card, question})
+}
+
+// besidesCards returns what is left of a handler's error without its wishes for a card.
+func besidesCards(err error) error {
+	if _, wishes := errors.AsType[*NeedsCard](err); !wishes {
+		return err
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return besidesCards(errors.Unwrap(err))
+	}
+	var rest []error
+	for _, part := range joined.Unwrap() {
+		rest = append(rest, besidesCards(part))
+	}
+	return errors.Join(rest...)
 }
 
 // CardAnswer is the payload of the built-in command card.answer.

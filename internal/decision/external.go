@@ -38,9 +38,10 @@ func (a Answer) IsDefinite() bool { return a.IsYes() || a.Status == envelope.Rej
 // Storable returns the answer without a body that could not be stored. The verdict must never be lost over it.
 func (a Answer) Storable() Answer {
 	body, err := Encode(a.Body)
-	if a.Body = body; err != nil || len(body) > maxResponseBytes || body.Kind() == 'n' {
+	if a.Body = body; err != nil || len(body) > maxResponseBytes || body.Kind() == 'n' || envelope.TooDeep(body) {
 		a.Body = nil
 	}
+	a.By, a.Why = envelope.Clip(a.By, 256), envelope.Clip(a.Why, 4000)
 	if a.Error != nil {
 		a.Error = envelope.NewProblem(a.Error.Code, a.Error.Member, a.Error.Message)
 	}
@@ -88,6 +89,9 @@ func (c *Catalog) Bind(name string, endpoint Endpoint) error {
 		c.commands[name] = t
 	case t.External == nil || t.External.Call != nil:
 		return fmt.Errorf("%s is a command that a domain handles itself", name)
+	}
+	if endpoint.Idempotent = endpoint.Idempotent || t.External.Idempotent; endpoint.Reconcile == nil {
+		endpoint.Reconcile = t.External.Reconcile
 	}
 	t.External = &External{Endpoint: endpoint, Settle: t.External.Settle}
 	return nil

@@ -1,6 +1,7 @@
 package decision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,9 +37,9 @@ type Request struct {
 	Metadata                      jsontext.Value
 	Now                           time.Time
 
-	Effect        bool // it is an occurrence's
-	Confirmed     bool // by a card, at the stream's present revision
-	Settling      bool // an external call
+	Effect        bool          // it is an occurrence's
+	Confirmed     []envelope.ID // the questions that cards have confirmed, at the stream's present revision
+	Settling      bool          // an external call
 	Transactional bool
 }
 
@@ -52,15 +53,16 @@ type Unit struct {
 	Key       string // of the command that is running
 	CommandID envelope.ID
 
-	ctx     context.Context
-	inside  context.Context // for handlers; made when one asks
-	frame   *Frame
-	catalog *Catalog
-	world   World
-	command int      // its place in the batch
-	nested  []string // the types of the nested commands that are running
-	ids     int
-	fault   error
+	ctx       context.Context
+	inside    context.Context // for handlers; made when one asks
+	frame     *Frame
+	catalog   *Catalog
+	world     World
+	command   int      // its place in the batch
+	nested    []string // the types of the nested commands that are running
+	ids       int
+	questions int
+	fault     error
 }
 
 // Writes is what a unit will do if it commits. The lists only grow, so a copy is a savepoint.
@@ -127,8 +129,10 @@ func (u *Unit) run(n int, key string, id envelope.ID, stream string, t *CommandT
 			u.inside, u.frame = nil, nil
 		}
 		// A refusal or a failure that the handler returns comes before its wish for a card.
-		if _, card := u.fault.(*NeedsCard); u.fault != nil && (!card || err == nil || errors.Is(err, u.fault)) { //nolint:errorlint // never wrapped
-			err = u.fault
+		if _, card := errors.AsType[*NeedsCard](u.fault); card {
+			err = cmp.Or(besidesCards(err), u.fault)
+		} else {
+			err = cmp.Or(u.fault, err)
 		}
 	}()
 	defer Recover(&err)

@@ -18,6 +18,8 @@ const (
 	slowAtLast = 2 * time.Second
 )
 
+const shutdownWait = 30 * time.Second
+
 // An arrival is a record of an occurrences topic, on its way to the executor in offset order.
 type arrival struct {
 	*exec.Input
@@ -107,10 +109,11 @@ func (e *Engine) fire(ctx context.Context, a *arrival, handlers *handlerGroup) e
 		}
 		a.occurrence = e.newOccurrence(in)
 		handlers.run(func(ctx context.Context) {
-			a.occurrence.handle(ctx)
-			if e.handlers.Release(1); in.Woken != nil {
-				e.settle(a)
+			if in.Woken != nil {
+				defer e.settle(a)
 			}
+			defer e.handlers.Release(1)
+			a.occurrence.handle(ctx)
 		})
 	}
 	if in.Woken != nil && a.occurrence != nil {
@@ -178,8 +181,11 @@ func (e *Engine) holdRunning(a *arrival) {
 	for partition := range e.homes() {
 		home, due = partition, e.config.Now()
 	}
+	if a.Firing.Kind == envelope.Shutdown && a.Record.Source.Topic == "" {
+		due = e.config.Now().Add(shutdownWait) // the home is about to move, while the handler goes on here
+	}
 	hold := a.Hold(home, due)
-	a.Done = e.Waker.Keep(a.Firing.Row)
+	a.Done = e.Waker.Keep(a.Firing.Row, exec.Occurring)
 	hold.Done = func(exec.ExecutionReport) {
 		go func() {
 			defer e.outside.add(-1)

@@ -139,6 +139,9 @@ func (o *Occurrence) commit(ctx context.Context, effect *exec.Effect) (exec.Exec
 	if problem := envelope.CheckName("", effect.Call.Stream); problem != nil {
 		return exec.ExecutionReport{}, fmt.Errorf("a stream's name %w", problem)
 	}
+	if err := ctx.Err(); err != nil {
+		return exec.ExecutionReport{}, err
+	}
 	effect.Firing, effect.CorrelationID = &o.firing, o.correlationID
 	o.reach.Do(func() { close(o.reached) })
 	o.busySince.Store(0)

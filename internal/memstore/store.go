@@ -136,7 +136,7 @@ func (s *Store) Due(_ context.Context, q exec.DueQuery) (due []exec.Due, _ error
 		}
 	}
 	for _, row := range rows {
-		if !row.Due.IsZero() && !row.Due.After(q.Now) && slices.Contains(q.Partitions, row.Home%partitions) {
+		if !row.Due.IsZero() && !row.Due.After(q.Now) && !slices.Contains(q.ExceptKinds, row.Kind) && slices.Contains(q.Partitions, row.Home%partitions) {
 			add(row)
 		}
 	}

@@ -225,6 +225,7 @@ func due(s suite) {
 	}
 	equal(s, keys(func(*exec.DueQuery) {}), []string{"early", "head", "gap", "next"})
 	equal(s, keys(func(q *exec.DueQuery) { q.Partitions = []int32{1} }), []string{"elsewhere"})
+	equal(s, keys(func(q *exec.DueQuery) { q.ExceptKinds = []exec.HeldKind{exec.Queued} }), []string{"early"})
 	equal(s, keys(func(q *exec.DueQuery) { q.Rows = 3 }), []string{"early", "head", "gap"})
 	equal(s, keys(func(q *exec.DueQuery) { q.Bytes = 1 }), []string{"early"})
 	equal(s, keys(func(q *exec.DueQuery) { q.Except = []envelope.ID{envelope.Derive("test", "head")} }), []string{"early"})

@@ -20,10 +20,10 @@ type parkedCommand struct {
 
 type filter struct {
 	IDs     []envelope.ID `arg:"" optional:"" name:"id" help:"Ids from the list."`
-	Account string        `help:"Only this account."`
-	Type    string        `help:"Only this type."`
-	Since   time.Time     `help:"Only those from this time on (RFC 3339)."`
-	Until   time.Time     `help:"Only those up to this time (RFC 3339)."`
+	Account string        `help:"Only this account." env:"-"`
+	Type    string        `help:"Only this type." env:"-"`
+	Since   time.Time     `help:"Only those from this time on (RFC 3339)." env:"-"`
+	Until   time.Time     `help:"Only those up to this time (RFC 3339)." env:"-"`
 }
 
 type parkedList struct {

@@ -61,7 +61,7 @@ func (c unknownResolve) Run(a *app) error {
 	if c.As == envelope.Rejected {
 		answer = domain.No("external_rejected", "an operator found that the other system did not do it")
 	}
-	answer.By, answer.Why = envelope.Clip(cmp.Or(c.By, loginName()), 256), envelope.Clip(c.Why, 4000)
+	answer.By, answer.Why = cmp.Or(c.By, loginName()), c.Why
 	return a.with(func(d *processor.Deployment) error {
 		err := d.Store.Resolve(a.ctx, c.AttemptID, answer)
 		if errors.Is(err, pgstore.ErrNotFound) {

@@ -53,7 +53,7 @@ func (s *Stream[S]) Send(call Call) (key string, err error) { return s.unit().Se
 // A Card asks a person to confirm a command.
 type Card = decision.Card
 
-// Confirm returns nil if a card has confirmed this batch at the stream's present revision.
+// Confirm returns nil if this very card has been confirmed, at the stream's present revision.
 // Otherwise it returns an error for Decide to return: the decision is discarded, the card is
 // opened on the batch's stream, and the batch is decided again once it is confirmed.
 func (s *Stream[S]) Confirm(card Card) error { return s.unit().Confirm(card) }

@@ -31,7 +31,7 @@ func unmarshalRecord[T any](value []byte, into *T) *Problem {
 		return Malformed("", "has %d bytes; the limit is %d", len(value), MaxRecordBytes)
 	case len(bytes.TrimSpace(value)) == 0:
 		return Malformed("", "is empty")
-	case tooDeep(value):
+	case TooDeep(value):
 		return Malformed("", "is nested more than %d deep", MaxNesting)
 	}
 	return Unmarshal(withoutBOM(value), into)
@@ -47,7 +47,8 @@ func salvage[T any](value []byte) (into T) {
 
 func withoutBOM(value []byte) []byte { return bytes.TrimPrefix(value, []byte("\uFEFF")) }
 
-func tooDeep(value []byte) bool {
+// TooDeep reports whether JSON is nested past the limit.
+func TooDeep(value []byte) bool {
 	if bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= MaxNesting {
 		return false
 	}

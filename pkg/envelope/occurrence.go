@@ -43,10 +43,11 @@ func DecodeOccurrence(value []byte) (Occurrence, *Problem) {
 		return o, nil
 	}
 	loose := salvage[struct {
-		ID   looseText `json:"occurrence_id"`
-		Type looseText `json:"type"`
+		ID        looseText `json:"occurrence_id"`
+		Type      looseText `json:"type"`
+		Namespace looseText `json:"namespace"`
 	}](value)
-	return Occurrence{ID: string(loose.ID), Type: string(loose.Type)}, problem.Sentence()
+	return Occurrence{ID: string(loose.ID), Namespace: string(loose.Namespace), Type: string(loose.Type)}, problem.Sentence()
 }
 
 func (o *Occurrence) normalize() *Problem {

@@ -27,9 +27,11 @@ func (d *draft) runUnit(request decision.Request, addressed *stream, entries []*
 		}
 		return d.apply(addressed, entries)
 	}
-	switch request.Now = d.bundle.At; {
-	case d.current.blame != nil:
+	if d.current.blame != nil && d.current.units >= d.current.spared {
 		return d.current.blame
+	}
+	d.current.units++
+	switch request.Now = d.bundle.At; {
 	case !request.Transactional:
 		return attempt(d.ctx)
 	case !d.current.alone:

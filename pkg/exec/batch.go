@@ -62,8 +62,9 @@ func (t *turn) runBatch(b *batch) envelope.Status {
 	}
 
 	t.admitted = t.admitted || b.number == 0
+	seenInTime := t.row != nil && t.row.holdsKeys() // its deadline was judged when it was admitted
 	switch deadline := t.in.turn.NotAfter; {
-	case deadline != nil && t.bundle.At.After(*deadline) && !t.callWasLost(b):
+	case deadline != nil && !seenInTime && t.bundle.At.After(*deadline) && !t.callWasLost(b):
 		return t.conclude(b, envelope.Rejected, errExpired)
 	case t.streamOf(b).blocked() && !t.heads(b):
 		t.hold(b, b.queueKind())
@@ -97,7 +98,7 @@ func (t *turn) execute(b *batch) envelope.Status {
 		return t.journal(b)
 	}
 	if card, ok := errors.AsType[*decision.NeedsCard](err); ok {
-		return t.openCard(b, card.Card)
+		return t.openCard(b, card, confirmed)
 	}
 	if refusal := refusalIn(err); refusal != nil {
 		t.newEntries(b, envelope.Rejected, refusal)

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -35,6 +36,8 @@ type Card struct {
 	Requester   string      `json:"requester,omitzero"`
 	ExpiresAt   time.Time   `json:"expires_at"`
 	AnsweredBy  string      `json:"answered_by,omitzero"`
+	// Questions are what confirming it allows: its own, and those of the batch's earlier cards.
+	Questions []envelope.ID `json:"questions,omitzero"`
 }
 
 // CardKey returns the key of a card's entry.
@@ -47,11 +50,12 @@ func cardRefusal(state CardState) *envelope.Problem {
 }
 
 // openCard holds a batch until it is confirmed, in place of any card that its stream has open.
-func (t *turn) openCard(b *batch, asked decision.Card) envelope.Status {
+func (t *turn) openCard(b *batch, asked *decision.NeedsCard, confirmed []envelope.ID) envelope.Status {
 	s := t.streamOf(b)
 	t.closeCard(s, CardInvalidated, "")
 	card := &Card{
 		ID: uuid.New(), State: CardActive, Summary: envelope.Clip(asked.Summary, 1000), Role: envelope.Clip(asked.Role, envelope.MaxNameBytes),
+		Questions:   append(slices.Clip(confirmed), asked.Question),
 		SecondActor: asked.SecondActor, Requester: t.in.turn.Actor, ExpiresAt: t.bundle.At.Add(cmp.Or(asked.Life, defaultCardLife)).Truncate(time.Millisecond),
 	}
 	key := CardKey(t.account, card.ID)
@@ -110,18 +114,20 @@ func (t *turn) card(b *batch, id envelope.ID) *Entry {
 }
 
 // confirmation says what the card that a batch once opened means for it now.
-func (t *turn) confirmation(b *batch) (confirmed bool, refusal *envelope.Problem) {
+func (t *turn) confirmation(b *batch) (confirmed []envelope.ID, refusal *envelope.Problem) {
 	if b.carried.CardID == (envelope.ID{}) {
-		return false, nil
+		return nil, nil
 	}
 	entry := t.card(b, b.carried.CardID)
 	switch {
 	case entry == nil || entry.Detail.Card.State == CardActive:
-		return false, nil // woken early, so it asks again
+		return nil, nil // woken early, so it asks again
 	case entry.Detail.Card.State != CardConfirmed:
-		return false, cardRefusal(entry.Detail.Card.State)
+		return nil, cardRefusal(entry.Detail.Card.State)
+	case entry.Revision != t.streamOf(b).Revision || entry.Fingerprint != b.Commands[0].Fingerprint:
+		return nil, nil
 	}
-	return entry.Revision == t.streamOf(b).Revision && entry.Fingerprint == b.Commands[0].Fingerprint, nil
+	return entry.Detail.Card.Questions, nil
 }
 
 // answeredCard returns the card that the call answers, if it is a card.answer with an id.

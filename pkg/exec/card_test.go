@@ -129,3 +129,30 @@ func TestAnAnswerThatWaitedInTheQueueStillRunsItsBatchFirst(t *testing.T) {
 	l.Added(A, 1, 2)
 	l.NothingHeld()
 }
+
+func TestEachQuestionOfABatchNeedsItsOwnCard(t *testing.T) {
+	l := New(t)
+	both := asking("small", 1, domain.Card{})
+	both.Commands = append(both.Commands, asking("large", 2, domain.Card{Role: "chief"}).Commands...)
+	const waits = awaiting + " " + awaiting
+	first := l.Command(lab.Turn(both), waits)
+	teller := envelope.Turn{Roles: []string{"teller"}}
+	l.Command(lab.With(teller, answer("1", first, "confirm")), "committed@0")
+	second := l.Expect(first.Source, waits, waits)
+	l.Command(lab.With(teller, answer("2", second, "confirm")), "unauthorized")
+	l.Added(A)
+	l.Command(lab.Turn(answer("2", second, "confirm")), "committed@0")
+	l.Added(A, 1, 2)
+}
+
+func TestARefusalComesBeforeACard(t *testing.T) {
+	New(t).Command(do("k", A, func(s *lab.Stream) error { return errors.Join(s.Confirm(domain.Card{}), domain.Refuse("no")) }), "rejected:no")
+}
+
+func TestATurnThatCameInTimeDoesNotExpireHalfway(t *testing.T) {
+	l := New(t)
+	asked := l.Command(lab.With(envelope.Turn{NotAfter: new(rig.Epoch)}, asking("ask", 1, domain.Card{}), add("next", B, 2)), awaiting+" "+waiting)
+	l.Advance(time.Hour)
+	l.Command(lab.Turn(answer("yes", asked, "confirm")), "committed@0")
+	l.Added(B, 2)
+}

@@ -114,7 +114,7 @@ func (d *draft) run(in *Input) {
 		return
 	}
 	d.fence(in)
-	switch d.current = in; {
+	switch d.current, in.units = in, 0; {
 	case in.Effect != nil:
 		d.runEffect(in)
 	case in.Firing != nil:

@@ -70,7 +70,9 @@ func LostCallKey(command Name) Name {
 
 func (c *call) isExternal() bool { return c.CommandType != nil && c.External != nil }
 
-func (h *Held) mayHaveCalled() bool { return h.Kind == Calling && h.Awaits != envelope.ID{} }
+func (t *turn) mayHaveCalled(row *Held) bool {
+	return row.Kind == Calling && (row.Awaits != envelope.ID{} || t.entry(LostCallKey(Name{t.account, row.Key, t.in.internal()})) != nil)
+}
 
 func (t *turn) callWasLost(b *batch) bool {
 	return b.calls[0].isExternal() && t.entry(LostCallKey(t.key(&b.Commands[0]))) != nil
@@ -130,7 +132,7 @@ func (t *turn) runExternal(b *batch) envelope.Status {
 		return t.leaveUnknown(b, cmp.Or(step.Err, errors.New("the call returned neither yes nor no")).Error())
 	case wasUnknown:
 		return t.reconcile(b)
-	case record.Open && !b.calls[0].External.Idempotent:
+	case record.Open && (!b.calls[0].External.Idempotent || record.Attempts >= MaxFailures):
 		return t.leaveUnknown(b, "the process that made the call stopped before it had an answer")
 	case !record.Open && t.callWasLost(b):
 		t.nextAttempt(b)
@@ -150,7 +152,7 @@ func (t *turn) runExternal(b *batch) envelope.Status {
 // checkBeforeCall finds whatever would stop the command, since nothing can afterwards.
 func (t *turn) checkBeforeCall(b *batch) (_ envelope.Status, stopped bool) {
 	if conflict := t.checkRevision(b); conflict != nil {
-		return t.conclude(b, envelope.RevisionConflict, conflict), true
+		return t.refuseCall(b, envelope.RevisionConflict, conflict), true
 	}
 	c := b.calls[0]
 	base, err := t.Open(t.account, b.Stream, c.Kind)
@@ -163,8 +165,10 @@ func (t *turn) checkBeforeCall(b *batch) (_ envelope.Status, stopped bool) {
 	default:
 		err = decision.Validate(c.Value)
 	}
-	if refusal := refusalIn(err); refusal != nil {
-		return t.conclude(b, envelope.Rejected, refusal), true
+	if refusal := refusalIn(err); refusal != nil && base == nil {
+		return t.conclude(b, envelope.Rejected, refusal), true // it is another domain's stream, with nothing to settle on
+	} else if refusal != nil {
+		return t.refuseCall(b, envelope.Rejected, refusal), true
 	} else if err != nil {
 		return t.park(b, err), true
 	}
@@ -236,12 +240,20 @@ func (t *turn) settle(b *batch, answer decision.Answer) envelope.Status {
 	return t.journal(b)
 }
 
-// discard carries out an operator's word. No one can resend an external follow-up, so that is
-// settled as a no, which lets its domain undo what it had set aside.
-func (t *turn) discard(b *batch) envelope.Status {
-	if !t.heldAs(b, Calling) || !t.in.internal() || !b.calls[0].isExternal() {
-		return t.turnAway(b, errDiscarded)
+// refuseCall ends a command that was never sent. No one can resend a follow-up, so that is settled
+// as a no, which lets its domain undo what it had set aside.
+func (t *turn) refuseCall(b *batch, status envelope.Status, problem *envelope.Problem) envelope.Status {
+	if !t.in.internal() {
+		return t.conclude(b, status, problem)
 	}
 	b.carried.Call = new(*cmp.Or(b.carried.Call, new(CallRecord)))
-	return t.settle(b, decision.Answer{Status: envelope.Rejected, Error: errDiscarded})
+	return t.settle(b, decision.Answer{Status: envelope.Rejected, Error: problem})
+}
+
+// discard carries out an operator's word.
+func (t *turn) discard(b *batch) envelope.Status {
+	if t.heldAs(b, Calling) && t.in.internal() && b.calls[0].isExternal() && (b.carried.Call == nil || b.carried.Call.Answer == nil) {
+		return t.refuseCall(b, envelope.Rejected, errDiscarded)
+	}
+	return t.turnAway(b, errDiscarded)
 }

@@ -218,3 +218,21 @@ func TestADiscardedExternalFollowUpSettlesAsNo(t *testing.T) {
 	equal(t, l.State(A).Tags, map[string]int{"discarded": 1})
 	l.NothingHeld()
 }
+
+func TestAFollowUpThatIsRefusedBeforeItsCallSettlesAsNo(t *testing.T) {
+	l := New(t)
+	l.Command(do("k", A, func(s *lab.Stream) error {
+		_, err := s.Send(A.Call(lab.Calling(lab.Bank{Settle: func(s *lab.Stream, answer domain.Answer) error {
+			return s.Emit(lab.Added{N: -1, Tag: answer.Error.Code})
+		}})).At(7))
+		return err
+	}), "committed@0")
+	equal(t, l.State(A).Tags, map[string]int{"revision_conflict": 1})
+}
+
+func TestAnAnswerIsStoredWhateverComesWithIt(t *testing.T) {
+	l, odd := New(t), domain.Yes([]byte(strings.Repeat("[", 9999)+strings.Repeat("]", 9999)))
+	odd.Why = "\xff\x00"
+	l.Command(lab.Record("k", A.Call(lab.Calling(lab.Bank{Call: replying(reply{Answer: odd}).ask}))), "committed@1")
+	equal(t, l.Entry("k").Detail.Call.Answer, &domain.Answer{Status: envelope.Committed, Why: "\uFFFD\\u0000"})
+}

@@ -35,7 +35,11 @@ type Input struct {
 	bad     *envelope.Problem // its code is the status
 	unknown []decision.Term   // if set, these alone made it bad
 
-	blame   error  // the store refused what the input caused
+	// Once the store has refused what it caused, or it has killed the process, blame fails its units
+	// after the first few that are spared.
+	blame         error
+	units, spared int
+
 	alone   bool   // it has a transactional handler
 	learned []Name // streams that it turned out to read, to lock first next time
 	landed  bool   // its commit turned out to have happened
@@ -227,6 +231,9 @@ func (in *Input) needs(q *query) {
 		needsRule(q, in.Rule)
 	case in.Woken != nil:
 		q.Held = append(q.Held, in.Woken.ID)
+		if in.Woken.Kind == Calling {
+			q.Keys = append(q.Keys, LostCallKey(Name{in.Woken.Account, in.Woken.Key, in.internal()}))
+		}
 		q.stream(Name{Account: in.Woken.Account, Name: in.Woken.Stream})
 		in.needsTurn(q)
 	case in.bad == nil || len(in.unknown) > 0:

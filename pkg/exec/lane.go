@@ -39,7 +39,7 @@ func (e *Executor) Submit(ctx context.Context, inputs ...*Input) error {
 		n, weight, lane := 0, int64(0), inputs[0].lane()
 		for ; n < len(inputs) && weight < laneBudget/4 && inputs[n].lane() == lane; n++ {
 			in := inputs[n]
-			in.weight = inputOverhead
+			in.weight, in.alone = inputOverhead, in.alone || in.Effect != nil && in.Effect.Type.Transactional
 			if in.Record != nil {
 				in.weight = min(int64(in.Record.Message("").Size())+inputOverhead/2, laneBudget/2)
 			}

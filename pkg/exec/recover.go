@@ -31,11 +31,14 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 		if failed.tx != nil && !failed.learned {
 			e.limit = max(1, len(failed.inputs)/2)
 		}
-		e.locked = lockedBundles
+		if e.locked = lockedBundles; failed.tx != nil && len(failed.inputs) == 1 && !failed.learned {
+			e.pause(ctx, err) // users' SQL may be losing the same race again and again
+		}
 	case errors.Is(err, ErrUnstorable) && len(failed.inputs) > 1:
 		e.limit = len(failed.inputs) / 2
-	case errors.Is(err, ErrUnstorable) && failed.inputs[0].blame == nil:
-		failed.inputs[0].blame, e.limit = err, 1
+	case errors.Is(err, ErrUnstorable) && failed.inputs[0].units > 0:
+		in := failed.inputs[0] // a turn backs off batch by batch, until those before the guilty one commit
+		in.blame, in.spared, e.limit = err, in.units-1, 1
 	default:
 		e.limit = max(1, len(failed.inputs)/2) // in case it was too large to commit in time
 		for err != nil && ctx.Err() == nil {
@@ -49,7 +52,7 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 func (e *Executor) pause(ctx context.Context, cause error) {
 	wait := min(10*time.Millisecond<<min(e.outages, 8), 2*time.Second)
 	e.outages++
-	if !errors.Is(cause, ErrFenced) {
+	if !errors.Is(cause, ErrFenced) && (!errors.Is(cause, ErrConflict) || e.outages > 3) {
 		e.config.Log.Warn("cannot commit; nothing is lost, trying again", "error", cause, "in", wait)
 	}
 	select {

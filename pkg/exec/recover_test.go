@@ -208,3 +208,13 @@ func TestABundleThatTheStoreRefusesIsSplitToTheGuiltyInput(t *testing.T) {
 	l.Expect(sources[617], failed)
 	equal(t, len(l.Events()), 999)
 }
+
+func TestOnlyTheGuiltyBatchOfATurnIsParked(t *testing.T) {
+	l := meddling(t, func(b *exec.CommitBundle, proceed func() error) error {
+		if b != nil && slices.ContainsFunc(b.Events, func(e exec.Event) bool { return e.Stream == string(B) }) {
+			return exec.ErrUnstorable
+		}
+		return proceed()
+	})
+	l.Command(lab.Turn(add("1", A, 1), add("2", B, 2), add("3", C, 3), add("4", C, 4)), "committed@1 "+failed+" "+waiting+" "+waiting)
+}

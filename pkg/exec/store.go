@@ -74,12 +74,13 @@ type Snapshot struct {
 // A DueQuery asks for the held inputs that belong to some partitions of a topic. A row belongs to
 // its Home modulo the number of partitions that the store knows, so that all instances agree.
 type DueQuery struct {
-	Now        time.Time
-	Topic      string
-	Partitions []int32
-	Except     []envelope.ID
-	Rows       int
-	Bytes      int // the row that passes this is the last
+	Now         time.Time
+	Topic       string
+	Partitions  []int32
+	Except      []envelope.ID
+	ExceptKinds []HeldKind
+	Rows        int
+	Bytes       int // the row that passes this is the last
 }
 
 // Due is a held input with the partition that it belongs to.

@@ -48,7 +48,12 @@ func (s *Suspects) Alert(ctx context.Context) error {
 	deaths := map[int64]int{}
 	for _, mark := range marks {
 		for _, input := range mark {
-			deaths[input] += 1 / len(mark)
+			if _, known := deaths[input]; !known {
+				deaths[input] = 0
+			}
+		}
+		if len(mark) == 1 {
+			deaths[mark[0]]++
 		}
 	}
 	s.mu.Lock()
@@ -72,7 +77,7 @@ func (in *Input) identity() int64 {
 	case in.Effect != nil:
 		id = envelope.Child(in.Effect.Key, "suspect", int(in.Effect.Firing.Attempt))
 	case in.Woken != nil:
-		id = envelope.Child(in.Woken.ID, "suspect", int(in.Woken.Token))
+		id = envelope.Derive("suspect", in.Woken.ID.String(), in.Woken.Key, strconv.Itoa(int(in.Woken.Failures)))
 	case in.Record != nil:
 		source := in.Record.Source
 		id = envelope.Derive("suspect", source.Topic, strconv.Itoa(int(source.Partition)), strconv.FormatInt(source.Offset, 10))

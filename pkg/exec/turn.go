@@ -36,7 +36,7 @@ var (
 func (d *draft) runTurn(in *Input) {
 	t := turn{draft: d, in: in, account: in.account()}
 	bad := in.problem(d.vocabulary)
-	if in.Woken != nil && !t.wake(bad) {
+	if in.Woken != nil && !t.wake() {
 		return
 	}
 	last, calls := envelope.Committed, in.calls
@@ -90,7 +90,7 @@ func (t *turn) rest(last envelope.Status) (news bool) {
 
 // wake reports whether a woken record should run: its row is as the waker saw it, and nothing
 // is ahead of it.
-func (t *turn) wake(bad *envelope.Problem) bool {
+func (t *turn) wake() bool {
 	row := t.readHeld(t.in.Woken.ID)
 	if t.in.Call.isReply() {
 		if !t.awaitsReply(row) {
@@ -99,7 +99,9 @@ func (t *turn) wake(bad *envelope.Problem) bool {
 	} else if row == nil || row.Token != t.in.Woken.Token {
 		return false
 	}
-	if row.InQueue() && !row.Discard && t.stream(Name{Account: row.Account, Name: row.Stream}).Head != row.Position {
+	// The key of a call that may have been made is never freed, whatever an operator or a new configuration says.
+	called := t.mayHaveCalled(row)
+	if row.Discard = row.Discard && !called; row.InQueue() && !row.Discard && t.stream(Name{Account: row.Account, Name: row.Stream}).Head != row.Position {
 		if !row.Due.IsZero() { // an operator's retry cannot jump the queue
 			row.Due = time.Time{}
 			t.putHeld(*row)
@@ -110,13 +112,10 @@ func (t *turn) wake(bad *envelope.Problem) bool {
 		t.leave(row)
 		return false
 	}
-	if row.mayHaveCalled() {
-		// Its key must never be freed, whatever an operator or a new configuration says.
-		if row.Discard = false; bad != nil || len(t.in.unknown) > 0 {
-			row.Error, row.Due = t.in.bad.Message, row.later(t.bundle.At)
-			t.putHeld(*row)
-			return false
-		}
+	if called && t.in.bad != nil {
+		row.Error, row.Due = t.in.bad.Message, row.later(t.bundle.At)
+		t.putHeld(*row)
+		return false
 	}
 	t.row = row
 	return true

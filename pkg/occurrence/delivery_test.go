@@ -3,6 +3,7 @@ package occurrence_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -155,4 +156,20 @@ func TestATimerThatRearmsItselfKeepsItsOtherEffects(t *testing.T) {
 	l.Advance(2 * time.Hour)
 	l.Added(A, 1, 2)
 	l.NothingHeld()
+}
+
+func TestAHandlerThatUsesUpItsContextOrExitsHasFailed(t *testing.T) {
+	for _, handle := range []func(context.Context, *occurrence.Occurrence) error{
+		func(ctx context.Context, o *occurrence.Occurrence) error {
+			ctx, cancel := context.WithCancel(ctx)
+			cancel()
+			return adding(1).Handle(ctx, o)
+		},
+		func(context.Context, *occurrence.Occurrence) error { runtime.Goexit(); return nil },
+	} {
+		l := New(t)
+		l.Send(rig.Topics.Occurrences, lab.Occurrence("o", lab.On(handle)))
+		l.Advance(time.Hour)
+		equal(t, l.Row("o").Failures, exec.MaxFailures)
+	}
 }

@@ -64,7 +64,7 @@ func (s *Store) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
 	return t.Commit(ctx, bundle)
 }
 
-func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
+func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) (err error) {
 	defer t.Rollback()
 	ctx, cancel := context.WithTimeout(ctx, opTimeout)
 	defer cancel()
@@ -72,7 +72,11 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
 	defer buffers.Put(segment)
 	*segment = s2.Encode(slices.Grow((*segment)[:0], s2.MaxEncodedLen(len(bundle.Outputs))), bundle.Outputs)
 	t.buffer = buffers.Get().(*[]byte)
-	defer buffers.Put(t.buffer)
+	defer func() {
+		if err == nil { // after a failed COPY, pgx may still be reading it
+			buffers.Put(t.buffer)
+		}
+	}()
 
 	steps := []func(context.Context, *exec.CommitBundle) error{t.guard, t.copyRows}
 	if bundle.After != nil {

@@ -35,7 +35,7 @@ const (
 		SELECT *, sum(octet_length(record)) OVER (ROWS UNBOUNDED PRECEDING) - octet_length(record) AS before FROM found) h WHERE before < $2`
 	readDue = `WITH known AS (SELECT max(partition) + 1 AS partitions FROM @.partitions WHERE topic = $4),
 		found AS (SELECT *, home % (SELECT partitions FROM known) AS partition FROM @.held
-			WHERE due_at <= $3 AND home % (SELECT partitions FROM known) = ANY($5) AND id NOT IN (SELECT unnest($6::uuid[]))
+			WHERE due_at <= $3 AND kind <> ALL($7) AND home % (SELECT partitions FROM known) = ANY($5) AND id NOT IN (SELECT unnest($6::uuid[]))
 			ORDER BY due_at, position LIMIT $1) ` + withinLimits
 	// An external call stops its queue, so what is behind one is not worth fetching yet.
 	readQueues = `WITH found AS (SELECT behind.*, q.partition
@@ -88,7 +88,8 @@ func (b *batch) writeHeld(bundle *exec.CommitBundle) {
 // Due implements exec.Store.
 func (s *Store) Due(ctx context.Context, q exec.DueQuery) ([]exec.Due, error) {
 	except := column(q.Except, nullableID)
-	due, err := query(ctx, s, scanDue, readDue, q.Rows, q.Bytes, q.Now, q.Topic, q.Partitions, except)
+	due, err := query(ctx, s, scanDue, readDue, q.Rows, q.Bytes, q.Now, q.Topic, q.Partitions, except,
+		column(q.ExceptKinds, func(kind exec.HeldKind) string { return string(kind) }))
 	var heads []exec.Due
 	for _, row := range due {
 		q.Rows, q.Bytes = q.Rows-1, q.Bytes-len(row.Record.Value)

@@ -52,6 +52,7 @@ func (s *Store) Cards(ctx context.Context, each func(CardReport) error) error {
 		entry, err := scanEntryAnd(row, &report.Stream, &report.Key, &report.Type)
 		if err == nil {
 			report.Card, report.Account, report.Revision = *entry.Detail.Card, entry.Key.Account, entry.Revision
+			report.Questions = nil
 		}
 		return report, err
 	}, each)
@@ -69,7 +70,7 @@ func (s *Store) Unknown(ctx context.Context, each func(UnknownReport) error) err
 // Resolve records an operator's answer to an unknown outcome, which a running processor then
 // settles. It returns ErrNotFound unless the attempt is unknown and not yet resolved.
 func (s *Store) Resolve(ctx context.Context, attempt envelope.ID, answer domain.Answer) error {
-	resolution, err := json.Marshal(answer)
+	resolution, err := json.Marshal(answer.Storable())
 	if err != nil {
 		return err
 	}

@@ -104,6 +104,10 @@ func (t *tx) lend(ctx context.Context, run func(*lentTx) error) (verdict, err er
 	if errors.Is(verdict, decision.ErrEarlyCommit) && t.conn.Conn().IsClosed() || t.conn.Conn().PgConn().TxStatus() == 'I' {
 		return nil, fmt.Errorf("%w: %w", exec.ErrUnstorable, decision.ErrEarlyCommit)
 	}
+	// pgx closes a connection when a query's context ends. If that context was the code's own, so is the fault.
+	if t.conn.Conn().IsClosed() && ctx.Err() == nil && (errors.Is(verdict, context.DeadlineExceeded) || errors.Is(verdict, context.Canceled)) {
+		return nil, fmt.Errorf("%w: %w", exec.ErrUnstorable, verdict)
+	}
 	if t.isStores(verdict) {
 		return nil, t.store.classify(verdict)
 	}

@@ -25,8 +25,7 @@ const (
 			AND blocker.wait_event_type = 'Client' AND blocker.state_change < now() - $2::interval
 			AND blocker.pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE application_name = $1 AND wait_event_type = 'Lock')`
 
-	readHealth = `SELECT halted, backlog.bytes, backlog.age FROM @.relay, (
-		SELECT coalesce(sum(size), 0) AS bytes, coalesce(now() - min(created_at), '0') AS age FROM (SELECT * FROM @.outbox ORDER BY seq) o) backlog`
+	readHealth = `SELECT halted, (SELECT coalesce(sum(size), 0) FROM (SELECT size FROM @.outbox ORDER BY seq) o) FROM @.relay`
 )
 
 // Announce tells the other instances what this one understands. It must be repeated every minute.
@@ -51,13 +50,12 @@ func (s *Store) EndFrozen(ctx context.Context, patience time.Duration) (int, err
 type Health struct {
 	Halted      string // the cause, if it is halted
 	OutboxBytes int64
-	OutboxAge   time.Duration
 }
 
 // Health reads how the deployment stands.
 func (s *Store) Health(ctx context.Context) (health Health, err error) {
 	b := s.newBatch()
-	b.add(readHealth).QueryRow(func(row pgx.Row) error { return row.Scan(&health.Halted, &health.OutboxBytes, &health.OutboxAge) })
+	b.add(readHealth).QueryRow(func(row pgx.Row) error { return row.Scan(&health.Halted, &health.OutboxBytes) })
 	err = b.send(ctx, s.pool)
 	return health, err
 }

@@ -82,7 +82,7 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 		Catalog: n.catalog, Store: n.Store, Grants: n.grants, Namespaces: n.Namespaces, CallTimeout: n.ExternalTimeout,
 		Topics: exec.Topics{Topics: n.topics.Topics, MaxBytes: maxBytes}, Now: n.Now, Log: n.Log,
 		Suspects: n.suspects, Verify: n.verify, Committed: func(*exec.CommitBundle) { n.relay.nudge() },
-	}, func() exec.Homes { return n.consumer.Leases(n.topics.Commands) })
+	}, n.homes)
 	return n.process(ctx)
 }
 
@@ -181,6 +181,14 @@ func (n *instance) verify(ctx context.Context) error {
 		n.stop(err)
 	}
 	return err
+}
+
+// homes is empty while intake is paused, which pauses the waker too.
+func (n *instance) homes() exec.Homes {
+	if n.intake.isShut() {
+		return nil
+	}
+	return n.consumer.Leases(n.topics.Commands)
 }
 
 func (n *instance) deliver(ctx context.Context, inputs []*exec.Input) error {
