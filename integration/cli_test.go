@@ -12,6 +12,8 @@ import (
 	"github.com/onceward/onceward/internal/lab"
 	"github.com/onceward/onceward/pkg/client"
 	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/pgstore"
+	"github.com/onceward/onceward/pkg/processor"
 )
 
 const opening = `{"account_id":"acme","stream":"wallet/a","idempotency_key":"open-a","type":"wallet.open","payload":{"currency":"EUR"}}
@@ -127,4 +129,21 @@ func TestTheClientAwaitsTheFinalResult(t *testing.T) {
 	final, err := resent.Final(s.ctx)
 	s.must(err)
 	equal(s, lab.Brief(final.Result), "committed@1*")
+}
+
+func TestASessionTimeoutThatTheBrokerRefusesIsAWrongConfiguration(t *testing.T) {
+	s := newSite(t)
+	p := s.launch(s.command("processor", "run", "--session-timeout=2h"))
+	equal(s, p.exits(), 2)
+	p.logs("does not allow this session-timeout")
+}
+
+func TestAMigrationThatHasRunCannotBeEdited(t *testing.T) {
+	s := newSite(t)
+	migrate := func(steps ...string) error {
+		return processor.Migrate(s.ctx, s.config, lab.Domain(pgstore.Projection{Name: "p", Migrations: steps}))
+	}
+	s.must(migrate("CREATE TABLE p (a int)"))
+	s.must(migrate("CREATE TABLE p\n\t(a int)", "ALTER TABLE p ADD b int"))
+	s.contains(fmt.Sprint(migrate("CREATE TABLE p (a text)")), "migration 1 of lab.p has changed")
 }

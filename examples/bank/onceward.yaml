@@ -1,4 +1,4 @@
-# The stock binary's settings for the fake bank in this folder.
+# The ledger's settings for the fake bank in this folder.
 external-timeout: 2s
 externals:
   wallet.send_payout:

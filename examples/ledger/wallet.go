@@ -1,4 +1,4 @@
-// Package ledger is the stock binary's domain: wallets that hold exact amounts of one currency.
+// Package ledger is the domain of cmd/processor: wallets that hold exact amounts of one currency.
 // It uses only Onceward's public packages.
 package ledger
 

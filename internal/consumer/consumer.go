@@ -53,6 +53,9 @@ type owned struct {
 	halted  atomic.Bool
 }
 
+// ErrSessionTimeout ends Run, since trying again would not help.
+var ErrSessionTimeout = errors.New("the broker does not allow this session-timeout; see its group.min.session.timeout.ms and group.max.session.timeout.ms")
+
 var errReleased = errors.New("the partition was released")
 
 // IsMember reports whether the consumer is a member of its group.
@@ -112,8 +115,11 @@ func (c *Consumer) Run(ctx context.Context) error {
 			s.leave()
 			return nil
 		}
-		c.Log.Warn("joining the group again", "cause", context.Cause(s.ctx))
-		s.leave()
+		cause := context.Cause(s.ctx)
+		if s.leave(); errors.Is(cause, ErrSessionTimeout) {
+			return cause
+		}
+		c.Log.Warn("joining the group again", "cause", cause)
 	}
 }
 

@@ -41,8 +41,8 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topics...),
 		kgo.SessionTimeout(c.SessionTimeout), kgo.HeartbeatInterval(min(c.SessionTimeout/4, 500*time.Millisecond)),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxWait(time.Second), // a deleted topic is reported only after several fetches
-		kgo.KeepControlRecords(),      // a marker takes an offset, and the lag must reach 0
+		kgo.FetchMaxWait(250 * time.Millisecond), // a partition that was just taken waits for the fetch that is out
+		kgo.KeepControlRecords(),                 // a marker takes an offset, and the lag must reach 0
 		kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.BlockRebalanceOnPoll(), // until the polled records are tied to their leases
 		kgo.MetadataMaxAge(30 * time.Second),
@@ -117,6 +117,8 @@ func (s *session) read(inputs []*exec.Input, topic kgo.FetchTopic, fetched kgo.F
 	case o != nil && errors.Is(err, kerr.OffsetOutOfRange):
 		s.halt(s.ctx, o, fmt.Sprintf("offset %d is no longer in the log: retention removed records before they were processed, or the log was cut", o.polled))
 		return inputs
+	case errors.Is(err, kerr.InvalidSessionTimeout):
+		s.end(ErrSessionTimeout)
 	case err != nil:
 		s.Log.Warn("cannot consume; trying again", "topic", topic.Topic, "error", err)
 	}

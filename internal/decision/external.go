@@ -49,7 +49,7 @@ func (a Answer) Storable() Answer {
 }
 
 // ErrNotSent marks the error of a call that provably had no effect.
-var ErrNotSent = errors.New("nothing was sent")
+var ErrNotSent = errors.New("the call had no effect")
 
 // An Ask puts a question to the other system.
 type Ask func(ctx context.Context, command Value, attempt Attempt) (Answer, error)
@@ -105,4 +105,13 @@ func (u *Unit) Settle(key string, id envelope.ID, stream string, t *CommandType,
 		return errors.New("a settle step cannot refuse: " + err.Error())
 	}
 	return err
+}
+
+// Stub is Bind for a test: it also takes the place of a type's own Call.
+func (c *Catalog) Stub(name string, call Ask) error {
+	if t := c.commands[name]; t != nil && t.External != nil {
+		t.External = new(*t.External)
+		t.External.Call = nil
+	}
+	return c.Bind(name, Endpoint{Call: call})
 }

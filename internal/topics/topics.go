@@ -104,9 +104,12 @@ func (t topic) create(ctx context.Context, admin *kadm.Client, brokers int) erro
 	if !t.compacted {
 		configs["cleanup.policy"], configs["retention.ms"] = new("delete"), new(strconv.FormatInt(retention.Milliseconds(), 10))
 	}
-	_, err := admin.CreateTopic(ctx, t.partitions, int16(replicas), configs, t.name)
+	created, err := admin.CreateTopic(ctx, t.partitions, int16(replicas), configs, t.name)
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
+	}
+	if err != nil && created.ErrMessage != "" {
+		return fmt.Errorf("%s (%w)", created.ErrMessage, err)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/onceward/onceward/pkg/client"
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/processor"
 )
@@ -64,6 +66,7 @@ type app struct {
 	ctx            context.Context
 	domains        []domain.Domain
 	file           configFile
+	lookedForDev   bool // and found none
 	stdin          io.Reader
 	stdout, stderr io.Writer
 }
@@ -85,6 +88,9 @@ func Main(domains ...domain.Domain) {
 }
 
 func (a *app) main(args []string) int {
+	if len(args) > 0 && args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
 	call, err := a.parse(args)
 	if err != nil {
 		err = &processor.ConfigError{Err: err}
@@ -97,7 +103,10 @@ func (a *app) main(args []string) int {
 	if !errors.Is(err, errReported) {
 		a.note("error: %v", err)
 	}
-	if _, wrong := errors.AsType[*processor.ConfigError](err); wrong {
+	if _, refused := errors.AsType[*net.OpError](err); refused && a.lookedForDev {
+		a.note("No dev is running in %s. Start one, or give --dir, or --brokers and --database-url.", a.Dir)
+	}
+	if _, wrong := errors.AsType[*processor.ConfigError](err); wrong || errors.Is(err, client.ErrNotAnInput) {
 		return exitUsage
 	}
 	return exitFailed
@@ -112,22 +121,36 @@ func (a *app) parse(args []string) (*kong.Context, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; see --help", err)
 	}
-	path := a.Config
-	if path == "" {
-		path = a.runningDev(call.Command())
+	if a.Config != "" {
+		if err := a.file.read(a.Config); err != nil {
+			return nil, fmt.Errorf("%s: %w", a.Config, err)
+		}
 	}
-	if path == "" {
-		return call, nil
+	if err := a.findDev(call.Command()); err != nil {
+		return nil, fmt.Errorf("%s: %w", a.devFile(), err)
 	}
-	file, err := readConfig(path)
-	if err == nil {
-		a.file = *file
-		call, err = a.parseWith(args, file)
+	if call, err = a.parseWith(args, &a.file); err != nil {
+		return nil, fmt.Errorf("%s: %w", a.Config, err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	return call, a.check()
+}
+
+// check refuses what the processor would take for "use the default", or would misread.
+func (s *settings) check() error {
+	for flag, zero := range map[string]bool{
+		"name": s.Name == "", "brokers": len(s.Brokers) == 0, "partitions": s.Partitions == 0,
+		"session-timeout": s.SessionTimeout == 0, "handler-timeout": s.HandlerTimeout == 0, "external-timeout": s.ExternalTimeout == 0,
+	} {
+		if zero {
+			return fmt.Errorf("%s cannot be empty or 0", flag)
+		}
 	}
-	return call, nil
+	for i, broker := range s.Brokers {
+		if s.Brokers[i] = strings.TrimSpace(broker); strings.Contains(broker, "://") {
+			return errors.New("brokers must be HOST:PORT, with no scheme in front")
+		}
+	}
+	return nil
 }
 
 func (a *app) parseWith(args []string, file *configFile) (*kong.Context, error) {
@@ -145,12 +168,6 @@ func (a *app) parseWith(args []string, file *configFile) (*kong.Context, error) 
 	}
 	call, err := parser.Parse(args)
 	a.settings = parsed.Settings
-	for i, broker := range a.Brokers {
-		a.Brokers[i] = strings.TrimSpace(broker)
-	}
-	if err == nil && (a.Name == "" || a.Partitions == 0 || a.SessionTimeout == 0 || a.ExternalTimeout == 0 || a.HandlerTimeout == 0 || len(a.Brokers) == 0) {
-		err = errors.New("name, brokers, partitions and the timeouts cannot be empty or 0")
-	}
 	return call, err
 }
 

@@ -65,17 +65,22 @@ func TestAFlagBeatsTheEnvironmentAndThatTheFile(t *testing.T) {
 
 func TestAWrongCallExitsWith2AndSaysWhy(t *testing.T) {
 	for want, args := range map[string][]string{
-		"unknown flag --broker": {"run", "--broker", "x"},
-		"expected one of":       {},
-		`name "a b"`:            {"migrate", "--name", "a b"},
-		"URL cannot be read":    {"run", "--database-url", "postgres://u:hush@host:port/db"},
-		"TYPE=URL":              {"run", "--external", "http://bank"},
-		"say which":             {"parked", "discard"},
-		`unknown key "brokres"`: {"run", "--config", configWith(t, "brokres: x")},
-		"field role not found":  {"run", "--config", configWith(t, "inputs: {t: {accounts: [a], role: [r]}}")},
-		"t grants no account":   {"run", "--config", configWith(t, `{"inputs": {"t": {"roles": ["r"]}}}`)},
-		"session-timeout":       {"run", "--config", configWith(t, "session-timeout: 10")},
-		"no such file":          {"run", "--config", filepath.Join(t.TempDir(), "none")},
+		"unknown flag --broker":                   {"run", "--broker", "x"},
+		"expected one of":                         {},
+		`name "a b"`:                              {"migrate", "--name", "a b"},
+		"URL cannot be read":                      {"run", "--database-url", "postgres://u:hush@host:port/db"},
+		"TYPE=URL":                                {"run", "--external", "http://bank"},
+		"say which":                               {"parked", "discard"},
+		`unknown key "brokres"`:                   {"run", "--config", configWith(t, "brokres: x")},
+		"field role not found":                    {"run", "--config", configWith(t, "inputs: {t: {accounts: [a], role: [r]}}")},
+		"t grants no account":                     {"run", "--config", configWith(t, `{"inputs": {"t": {"roles": ["r"]}}}`)},
+		"session-timeout":                         {"run", "--config", configWith(t, "session-timeout: 10")},
+		"not this deployment's own shop.commands": {"run", "--name=shop", "--config", configWith(t, "inputs: {onceward.commands: {accounts: [a]}}")},
+		"onceward.events is an output":            {"send", "--topic=onceward.events", configWith(t, "{}")},
+		"with no scheme":                          {"run", "--brokers=PLAINTEXT://a:1"},
+		"http must be":                            {"run", "--http=:99999"},
+		"partitions cannot":                       {"run", "--partitions=0"},
+		"no such file":                            {"run", "--config", filepath.Join(t.TempDir(), "none")},
 	} {
 		var stderr bytes.Buffer
 		status := (&app{ctx: t.Context(), stderr: &stderr}).main(args)

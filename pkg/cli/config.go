@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,30 +25,38 @@ type configFile struct {
 	Flags      map[string]yaml.Node          `yaml:",inline"`
 }
 
-func readConfig(path string) (*configFile, error) {
+var goTypeName = regexp.MustCompile(` in type \S+`)
+
+// read adds a file's settings to those that are there, which win.
+func (f *configFile) read(path string) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, errors.Unwrap(err) // the caller names the path
+		return errors.Unwrap(err) // the caller names the path
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
-	var file configFile
-	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+	earlier := f.Flags
+	f.Flags = nil
+	err = decoder.Decode(f)
+	if unfit, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return errors.New(goTypeName.ReplaceAllString(unfit.Errors[0], ""))
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return err
 	}
 	if err := decoder.Decode(new(configFile)); !errors.Is(err, io.EOF) {
-		return nil, errors.New("it holds more than one YAML document")
+		return errors.New("it holds more than one YAML document")
 	}
 	flags := map[string]yaml.Node{}
-	for key, value := range file.Flags {
+	for key, value := range f.Flags {
 		flag := strings.ReplaceAll(key, "_", "-")
 		if _, repeated := flags[flag]; repeated {
-			return nil, fmt.Errorf("%s is set twice", flag)
+			return fmt.Errorf("%s is set twice", flag)
 		}
 		flags[flag] = value
 	}
-	file.Flags = flags
-	return &file, nil
+	maps.Copy(flags, earlier)
+	f.Flags = flags
+	return nil
 }
 
 // Validate implements kong.Resolver. A misspelt key must not leave a default in force.
@@ -75,9 +85,15 @@ func (f *configFile) Resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (an
 	if node.Kind == yaml.ScalarNode {
 		return node.Value, nil
 	}
-	var value any
-	err := node.Decode(&value)
-	return value, err
+	var list []any
+	for i, item := range node.Content {
+		if node.Kind == yaml.SequenceNode {
+			list = append(list, item.Value)
+		} else if i%2 == 1 { // a mapping, as of types to URLs
+			list = append(list, node.Content[i-1].Value+"="+item.Value)
+		}
+	}
+	return list, nil
 }
 
 func isSet(variable string) bool { return os.Getenv(variable) != "" }

@@ -90,5 +90,11 @@ type projectionsRebuild struct {
 }
 
 func (c projectionsRebuild) Run(a *app) error {
-	return a.with(func(d *processor.Deployment) error { return d.Store.Rebuild(a.ctx, c.Projection) })
+	return a.with(func(d *processor.Deployment) error {
+		err := d.Store.Rebuild(a.ctx, c.Projection)
+		if err == nil {
+			a.note("Rebuilt.")
+		}
+		return err
+	})
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -28,13 +29,22 @@ func (a *app) process(config processor.Config) error {
 
 type migrateCommand struct{}
 
-func (migrateCommand) Run(a *app) error { return processor.Migrate(a.ctx, a.config(), a.domains...) }
+func (migrateCommand) Run(a *app) error {
+	err := processor.Migrate(a.ctx, a.config(), a.domains...)
+	if err == nil {
+		a.note("The schema and the topics of %s are up to date.", a.Name)
+	}
+	return err
+}
 
 type devCommand struct {
 	KafkaPort int `help:"Port of the embedded broker; 0 for a free one." default:"9092"`
 }
 
 func (c devCommand) Run(a *app) (err error) {
+	if a.DatabaseURL != "" || !slices.Equal(a.Brokers, []string{"localhost:9092"}) {
+		a.note("dev starts servers of its own, and ignores --brokers and --database-url.")
+	}
 	postgres, err := devstack.StartPostgres(a.ctx, filepath.Join(a.Dir, "postgres"))
 	if err != nil {
 		return err
@@ -42,7 +52,7 @@ func (c devCommand) Run(a *app) (err error) {
 	defer func() { err = errors.Join(err, postgres.Stop()) }()
 	broker, err := devstack.StartBroker(filepath.Join(a.Dir, "kafka"), c.KafkaPort)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot start the broker; choose another --kafka-port: %w", err)
 	}
 	defer broker.Stop()
 
@@ -65,14 +75,17 @@ func (c devCommand) Run(a *app) (err error) {
 
 func (a *app) devFile() string { return filepath.Join(a.Dir, "dev.yaml") }
 
-// runningDev returns the settings file of a dev, for a command that names no database of its own.
-func (a *app) runningDev(command string) string {
-	if a.DatabaseURL != "" || slices.ContainsFunc([]string{"PGHOST", "PGPORT", "PGDATABASE", "PGSERVICE"}, isSet) ||
+// findDev takes the servers of a dev that is running, for a command that is given no database.
+func (a *app) findDev(command string) error {
+	_, inFile := a.file.Flags["database-url"]
+	_, brokersInFile := a.file.Flags["brokers"]
+	if a.DatabaseURL != "" || inFile || brokersInFile || slices.ContainsFunc([]string{"PGHOST", "PGPORT", "PGDATABASE", "PGSERVICE"}, isSet) ||
 		slices.Contains([]string{"run", "migrate", "dev"}, command) {
-		return ""
+		return nil
 	}
-	if _, err := os.Stat(a.devFile()); err != nil {
-		return ""
+	err := a.file.read(a.devFile())
+	if a.lookedForDev = errors.Is(err, os.ErrNotExist); a.lookedForDev {
+		return nil
 	}
-	return a.devFile()
+	return err
 }

@@ -34,6 +34,9 @@ type Config struct {
 // ErrClosed is the error of a record whose client was closed before its result came.
 var ErrClosed = errors.New("the client is closed")
 
+// ErrNotAnInput is the error of New for a topic that no processor would read.
+var ErrNotAnInput = errors.New("not an input topic")
+
 // A Client is safe for concurrent use. It reads all of the deployment's results to find its own,
 // so a program should keep one.
 type Client struct {
@@ -55,8 +58,11 @@ func New(ctx context.Context, config Config) (*Client, error) {
 		config.Brokers = []string{"localhost:9092"}
 	}
 	topics := envelope.TopicsOf(cmp.Or(config.Name, "onceward"))
+	if config.Topic = cmp.Or(config.Topic, topics.Commands); topics.IsOutput(config.Topic) {
+		return nil, fmt.Errorf("%w: %s is an output of the deployment", ErrNotAnInput, config.Topic)
+	}
 	kafka, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.SeedBrokers(config.Brokers...), kgo.DefaultProduceTopic(cmp.Or(config.Topic, topics.Commands)), kgo.ProducerLinger(0),
+		kgo.SeedBrokers(config.Brokers...), kgo.DefaultProduceTopic(config.Topic), kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(envelope.MaxRecordBytes + 8<<10), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	}, config.Kafka)...)
 	if err != nil {
@@ -67,6 +73,10 @@ func New(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		kafka.Close()
 		return nil, fmt.Errorf("cannot use Kafka at %s: %w", strings.Join(config.Brokers, ","), err)
+	}
+	if listed, err := kadm.NewClient(kafka).ListTopics(ctx, config.Topic); err == nil && !listed.Has(config.Topic) {
+		kafka.Close()
+		return nil, fmt.Errorf("%w: there is no topic %s; the deployment's own are %s and %s", ErrNotAnInput, config.Topic, topics.Commands, topics.Occurrences)
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.running.Go(c.read)

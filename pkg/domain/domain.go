@@ -59,12 +59,13 @@ func (c Commands[S]) AddTo(d Domain) {
 
 func addCommand(d Domain, name string, sample decision.Value, kind *decision.Kind) *decision.CommandType {
 	t := &decision.CommandType{Type: d.NewType(name, sample), Kind: kind}
-	if guarded, ok := sample.(interface{ Role() string }); ok {
+	if guarded, ok := optional[interface{ Role() string }](d, sample); ok {
 		t.Role = guarded.Role()
 	}
-	_, t.NeedsRevision = sample.(interface{ RequiresRevision() })
-	_, t.FollowUpOnly = sample.(interface{ FollowUpOnly() })
-	_, t.Transactional = sample.(interface{ Transactional() })
+	_, t.NeedsRevision = optional[interface{ RequiresRevision() }](d, sample)
+	_, t.FollowUpOnly = optional[interface{ FollowUpOnly() }](d, sample)
+	_, t.Transactional = optional[interface{ Transactional() }](d, sample)
+	optional[interface{ Validate() error }](d, sample)
 	d.Commands = append(d.Commands, t)
 	return t
 }

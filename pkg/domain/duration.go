@@ -1,6 +1,12 @@
 package domain
 
-import "time"
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/pkg/envelope"
+)
 
 // A Duration is a time.Duration that JSON writes as "30s" or "1h30m".
 type Duration time.Duration
@@ -8,9 +14,12 @@ type Duration time.Duration
 // MarshalText implements encoding.TextMarshaler.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (d *Duration) UnmarshalText(text []byte) error {
+// UnmarshalJSON implements json.Unmarshaler.
+func (d *Duration) UnmarshalJSON(data []byte) error {
+	text, _ := jsontext.AppendUnquote(nil, data) // what is not a string does not parse
 	parsed, err := time.ParseDuration(string(text))
-	*d = Duration(parsed)
-	return err
+	if *d = Duration(parsed); err != nil && string(data) != "null" {
+		return envelope.Malformed("", `must be a duration such as "30s" or "1h30m"`)
+	}
+	return nil
 }

@@ -46,9 +46,19 @@ type Reconciler interface {
 type Idempotent interface{ IdempotentOnKey() }
 
 type (
-	// An Attempt is one try at a call.
+	// An Attempt is one try at a call:
+	//
+	//	Key             string         // the same for every attempt: the other system's idempotency key
+	//	ID              envelope.ID    // of this attempt
+	//	Account, Stream string
+	//	Payload         jsontext.Value // as it was sent
 	Attempt = decision.Attempt
-	// An Answer is the other system's definite word.
+	// An Answer is the other system's definite word. Make one with [Yes] or [No], and read it with:
+	//
+	//	IsYes() bool
+	//	Body    jsontext.Value    // the response, if any
+	//	Error   *envelope.Problem // of a no: its Code and Message
+	//	By, Why string            // if a reconciler or an operator gave it
 	Answer = decision.Answer
 )
 
@@ -75,17 +85,17 @@ func (e Externals[S]) AddTo(d Domain) {
 		external := &decision.External{Settle: func(command decision.Value, answer Answer, on *decision.View) error {
 			return command.(External[S]).Settle(streamOf[S](on), answer)
 		}}
-		if _, ok := e[name].(Caller); ok {
+		if _, ok := optional[Caller](d, e[name]); ok {
 			external.Call = func(ctx context.Context, command decision.Value, a Attempt) (Answer, error) {
 				return command.(Caller).Call(ctx, a)
 			}
 		}
-		if _, ok := e[name].(Reconciler); ok {
+		if _, ok := optional[Reconciler](d, e[name]); ok {
 			external.Reconcile = func(ctx context.Context, command decision.Value, a Attempt) (Answer, error) {
 				return command.(Reconciler).Reconcile(ctx, a)
 			}
 		}
-		_, external.Idempotent = e[name].(Idempotent)
+		_, external.Idempotent = optional[Idempotent](d, e[name])
 		t := addCommand(d, name, e[name], kind)
 		t.External, t.Alone, t.Transactional = external, true, false
 	}

@@ -23,7 +23,7 @@ func (r Ref[S]) In(scope Scope) *Stream[S] {
 	return streamOf[S](view)
 }
 
-// A Call is a command addressed to a stream.
+// A Call is a command addressed to a stream. Its method At(revision) adds an expected revision.
 type Call = decision.Call
 
 // Do addresses a command to the stream.

@@ -9,7 +9,7 @@ type Versioned interface{ StateVersion() int32 }
 
 func useKind[S any](d Domain) *decision.Kind {
 	version := int32(1)
-	if versioned, ok := decision.Value(new(S)).(Versioned); ok {
+	if versioned, ok := optional[Versioned](d, new(S)); ok {
 		version = versioned.StateVersion()
 	}
 	return d.UseKind(*new(S), version, func() decision.State { return new(state[S]) })

@@ -50,7 +50,12 @@ func (s *Stream[S]) Release(scope, value string) error { return s.view.Release(s
 // the follow-up's key, which derives from this command's. Its role is not checked.
 func (s *Stream[S]) Send(call Call) (key string, err error) { return s.unit().Send(call) }
 
-// A Card asks a person to confirm a command.
+// A Card asks a person to confirm a command:
+//
+//	Summary     string        // for whoever answers
+//	Role        string        // that the answer needs, if any
+//	SecondActor bool          // the answer must name an actor other than the requester
+//	Life        time.Duration // 24 hours if zero
 type Card = decision.Card
 
 // Confirm returns nil if this very card has been confirmed, at the stream's present revision.

@@ -2,6 +2,8 @@ package envelope
 
 import (
 	"bytes"
+	"errors"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,7 +18,11 @@ var (
 // Unmarshal reads JSON by the rules of the wire: names match in any letter case, snake or
 // camel, and an unknown or repeated member is an error. The problem is a [Malformed] one.
 func Unmarshal(data []byte, into any) *Problem {
-	if err := json.Unmarshal(data, into, strict); err != nil {
+	err := json.Unmarshal(data, into, strict)
+	if errors.Is(err, strconv.ErrSyntax) {
+		err = json.Unmarshal(plainWholes(data), into, strict)
+	}
+	if err != nil {
 		return explain(err)
 	}
 	return nil

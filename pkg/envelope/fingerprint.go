@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -116,30 +115,14 @@ func (f *canonicalForm) container(kind jsontext.Kind) *Problem {
 	return nil
 }
 
-// number writes sign, significant digits and exponent, and never expands the exponent.
 func (f *canonicalForm) number(raw []byte) bool {
-	raw, negative := bytes.CutPrefix(raw, []byte("-"))
-	var exponent int64
-	if at := bytes.IndexAny(raw, "eE"); at >= 0 {
-		var err error
-		if exponent, err = strconv.ParseInt(string(raw[at+1:]), 10, 48); err != nil {
-			return false
-		}
-		raw = raw[:at]
-	}
-	whole, fraction, _ := bytes.Cut(raw, []byte("."))
-	f.scratch = append(append(f.scratch[:0], whole...), fraction...)
-	digits := bytes.TrimRight(f.scratch, "0")
-	exponent += int64(len(f.scratch) - len(digits) - len(fraction))
-	digits = bytes.TrimLeft(digits, "0")
+	n, ok := parseNumber(raw, f.scratch)
 	sign := byte('+')
-	if len(digits) == 0 {
-		exponent = 0
-	} else if negative {
+	if n.negative {
 		sign = '-'
 	}
-	f.out = binary.AppendVarint(appendSized(append(f.out, sign), digits), exponent)
-	return true
+	f.out = binary.AppendVarint(appendSized(append(f.out, sign), n.digits), n.exponent)
+	return ok
 }
 
 func appendSized[T string | []byte](out []byte, part T) []byte {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 
@@ -76,7 +77,7 @@ func explain(err error) *Problem {
 		return Malformed(member, unknownCause)
 	case semantic.GoType == reflect.TypeFor[time.Time]():
 		return Malformed(member, "must be an RFC 3339 time with a zone, such as 2027-01-02T10:00:05Z")
-	case semantic.Err != nil:
+	case semantic.Err != nil && !errors.Is(err, strconv.ErrSyntax):
 		return Malformed(member, "must be %s: %v", expected(semantic.GoType), semantic.Err)
 	}
 	return Malformed(member, "must be %s", expected(semantic.GoType))
@@ -96,7 +97,7 @@ func expected(t reflect.Type) string {
 		return "of another type"
 	}
 	if p := reflect.PointerTo(t); p.Implements(reflect.TypeFor[json.Unmarshaler]()) || p.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
-		return "a valid " + t.String()
+		return "a valid " + strings.ToLower(t.Name())
 	}
 	switch zero := reflect.Zero(t); {
 	case zero.CanInt():

@@ -74,6 +74,9 @@ func DecodeTurn(value []byte) (Turn, *Problem) {
 		problem = wire.normalize()
 	}
 	if problem != nil {
+		if problem.Member == "occurrence_id" {
+			problem.Message = "belongs to an occurrence, and those go to an occurrences topic"
+		}
 		return salvage[looseTurn](value).turn(), problem.Sentence()
 	}
 	return wire.Turn, nil

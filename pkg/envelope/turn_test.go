@@ -139,3 +139,15 @@ func TestStoredMessagesKeepNullApartFromEmpty(t *testing.T) {
 		t.Error("cut messages were read")
 	}
 }
+
+func TestAWholeNumberIsReadByItsValue(t *testing.T) {
+	var got []int64
+	if problem := Unmarshal([]byte(`[2.0, -1e2, 0.00, 1200e-2, 9007199254740993.0]`), &got); problem != nil || !cmp.Equal(got, []int64{2, -100, 0, 12, 9007199254740993}) {
+		t.Errorf("got %v, %v", got, problem)
+	}
+	for _, text := range []string{`[2.5]`, `[1e19]`, `[1e999999]`, `[1e-1]`} {
+		if Unmarshal([]byte(text), &got) == nil {
+			t.Errorf("%s was read as %v", text, got)
+		}
+	}
+}

@@ -24,17 +24,18 @@ import (
 	"github.com/onceward/onceward/pkg/occurrence"
 )
 
-// Account is the account of everything in a test.
+// Account is the account that a test starts in.
 const Account = exec.DefaultNamespace
 
 // A Test is one scenario. A step that fails stops the test.
 type Test struct {
-	t     testing.TB
-	rig   *rig.Rig
-	store *store
-	actor string
-	roles []string
-	sent  int
+	t       testing.TB
+	rig     *rig.Rig
+	store   *store
+	account string
+	actor   string
+	roles   []string
+	sent    int
 
 	// Of the last record.
 	topic  string
@@ -62,7 +63,7 @@ func (s *store) Capabilities() []string {
 // New starts a scenario at 2027-01-01T00:00:00Z, with an empty store and the clock rules running.
 func New(t testing.TB, domains ...domain.Domain) *Test {
 	t.Helper()
-	x := &Test{t: t, store: &store{Store: memstore.New()}}
+	x := &Test{t: t, account: Account, store: &store{Store: memstore.New()}}
 	x.rig = rig.Start(t, rig.Options{Store: x.store.Store, Configure: func(c *exec.Config) { c.Store = x.store }}, domains...)
 	x.check(x.rig.StartRules(context.Background()))
 	x.rig.Quiet()
@@ -83,7 +84,7 @@ func (x *Test) Given(history ...domain.Facts) *Test {
 		t, err := x.rig.Catalog.Appending(facts)
 		x.check(err)
 		x.check(x.rig.Submit(context.Background(), &exec.Input{
-			Effect: &exec.Effect{Firing: &exec.Firing{Account: Account}, Key: uuid.New(), Type: t, Call: domain.Call{Stream: facts.Stream, Command: facts}, Direct: true},
+			Effect: &exec.Effect{Firing: &exec.Firing{Account: x.account}, Key: uuid.New(), Type: t, Call: domain.Call{Stream: facts.Stream, Command: facts}, Direct: true},
 			Done:   func(report exec.ExecutionReport) { err = report.Err },
 		}))
 		x.rig.Quiet()
@@ -93,19 +94,23 @@ func (x *Test) Given(history ...domain.Facts) *Test {
 	return x
 }
 
+// In makes later steps, and Then and State, be about this account.
+func (x *Test) In(account string) *Test {
+	x.account = account
+	return x
+}
+
 // As makes later commands come from this actor, with only these roles. Until then they have every role.
 func (x *Test) As(actor string, roles ...string) *Test {
 	x.actor, x.roles = actor, append([]string{}, roles...)
 	return x
 }
 
-// Calling answers the calls of an external command type that has no Call method of its own.
+// Calling answers the calls of an external command type, in place of its endpoint or its own Call.
 func (x *Test) Calling(commandType string, call func(domain.Attempt) (domain.Answer, error)) *Test {
 	x.t.Helper()
-	x.check(x.rig.Catalog.Bind(commandType, decision.Endpoint{
-		Call: func(_ context.Context, _ decision.Value, attempt domain.Attempt) (domain.Answer, error) {
-			return call(attempt)
-		},
+	x.check(x.rig.Catalog.Stub(commandType, func(_ context.Context, _ decision.Value, attempt domain.Attempt) (domain.Answer, error) {
+		return call(attempt)
 	}))
 	return x
 }
@@ -119,7 +124,7 @@ func (x *Test) HideEffectReceipts() *Test {
 // When sends a command under a new key. Several make one turn, of a batch each.
 func (x *Test) When(calls ...domain.Call) *Test {
 	x.t.Helper()
-	turn := envelope.Turn{AccountID: Account, Actor: x.actor, Roles: x.roles}
+	turn := envelope.Turn{AccountID: x.account, Actor: x.actor, Roles: x.roles}
 	for _, call := range calls {
 		batch, err := x.rig.Catalog.Batch(call, x.newKey())
 		x.check(err)
@@ -148,7 +153,7 @@ func (x *Test) WhenOccurs(handler occurrence.Handler) *Test {
 	x.check(err)
 	payload, err := decision.Encode(handler)
 	x.check(err)
-	record, err := json.Marshal(envelope.Occurrence{ID: x.newKey(), Type: t.Name, Payload: payload})
+	record, err := json.Marshal(envelope.Occurrence{ID: x.newKey(), Namespace: x.account, Type: t.Name, Payload: payload})
 	x.check(err)
 	return x.deliver(rig.Topics.Occurrences, record)
 }

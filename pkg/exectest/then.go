@@ -33,6 +33,9 @@ func (x *Test) Then(expected ...domain.Facts) *Test {
 		}
 	}
 	for _, e := range x.Events() {
+		if e.AccountID != x.account {
+			e.Stream += " of the account " + e.AccountID
+		}
 		got = append(got, line{e.Stream, fmt.Sprintf("%s %s", e.Type, e.Payload)})
 	}
 	show := func(lines []line) string {
@@ -104,7 +107,7 @@ func (x *Test) Events() []envelope.Event {
 // State returns a stream's stored state.
 func State[S any](x *Test, stream domain.Ref[S]) (state S) {
 	x.t.Helper()
-	if snapshot := x.rig.Stream(Account, string(stream)).State; snapshot != nil {
+	if snapshot := x.rig.Stream(x.account, string(stream)).State; snapshot != nil {
 		x.check(json.Unmarshal(snapshot, &state))
 	}
 	return state

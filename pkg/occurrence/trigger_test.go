@@ -79,7 +79,9 @@ func TestEachActivationHasItsOwnOccurrences(t *testing.T) {
 		return adding(1).Handle(ctx, o)
 	})
 	x := exectest.New(t, lab.Domain(occurrence.OnStartup("up", noting), occurrence.OnShutdown("down", noting).In("acme")))
-	x.WhenStarted().Then(A.Has(lab.Added{N: 1})).WhenStopped().Then(A.Has(lab.Added{N: 1})).WhenStarted().Then(A.Has(lab.Added{N: 1}))
+	x.WhenStarted().Then(A.Has(lab.Added{N: 1})).
+		In("acme").WhenStopped().Then(A.Has(lab.Added{N: 1})).
+		In(exectest.Account).WhenStarted().Then(A.Has(lab.Added{N: 1}))
 	equal(t, kinds, []string{"startup lab.up default", "shutdown lab.down acme", "startup lab.up default"})
 }
 

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/onceward/onceward/pkg/envelope"
 )
 
 //go:embed migrations/*.sql
@@ -50,7 +53,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 func (s *Store) createSchema(ctx context.Context, tx pgx.Tx) error {
 	var hasSchema, hasTable bool
 	if err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1),
-		EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations')`, s.name).Scan(&hasSchema, &hasTable); err != nil || hasTable {
+		EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'onceward_migrations')`, s.name).Scan(&hasSchema, &hasTable); err != nil || hasTable {
 		return err
 	}
 	if !hasSchema {
@@ -58,8 +61,8 @@ func (s *Store) createSchema(ctx context.Context, tx pgx.Tx) error {
 			return err
 		}
 	}
-	_, err := tx.Exec(ctx, s.sql(`CREATE TABLE @.migrations (
-		owner text, version int, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (owner, version))`))
+	_, err := tx.Exec(ctx, s.sql(`CREATE TABLE @.onceward_migrations (
+		owner text, version int, checksum uuid NOT NULL, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (owner, version))`))
 	return err
 }
 
@@ -89,15 +92,23 @@ func (s *Store) migrateUsersTables(ctx context.Context, tx pgx.Tx) error {
 }
 
 func (s *Store) migrate(ctx context.Context, tx pgx.Tx, owner string, steps []string) error {
-	var applied int
-	if err := tx.QueryRow(ctx, s.sql(`SELECT count(*) FROM @.migrations WHERE owner = $1`), owner).Scan(&applied); err != nil {
+	rows, _ := tx.Query(ctx, s.sql(`SELECT checksum::text FROM @.onceward_migrations WHERE owner = $1 ORDER BY version`), owner)
+	applied, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
 		return err
 	}
-	for version := applied + 1; version <= len(steps); version++ {
+	for version := 1; version <= len(steps); version++ {
+		checksum := envelope.Derive("migration", strings.Fields(steps[version-1])...).String()
+		// The built-in ones name the schema, which a restore may have renamed.
+		if version <= len(applied) && owner != core && applied[version-1] != checksum {
+			return fmt.Errorf("migration %d of %s has changed since it ran; put it back, and add the change as a new one", version, owner)
+		} else if version <= len(applied) {
+			continue
+		}
 		if _, err := tx.Exec(ctx, steps[version-1]); err != nil {
 			return fmt.Errorf("migration %d of %s: %w", version, owner, err)
 		}
-		if _, err := tx.Exec(ctx, s.sql(`INSERT INTO @.migrations (owner, version) VALUES ($1, $2)`), owner, version); err != nil {
+		if _, err := tx.Exec(ctx, s.sql(`INSERT INTO @.onceward_migrations (owner, version, checksum) VALUES ($1, $2, $3)`), owner, version, checksum); err != nil {
 			return err
 		}
 	}

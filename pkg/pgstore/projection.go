@@ -163,7 +163,7 @@ func (t *tx) runProjection(ctx context.Context, p Projection, run func(context.C
 // is interrupted, a running processor finishes it.
 func (s *Store) Rebuild(ctx context.Context, name string) error {
 	if _, known := s.projection(name); !known {
-		return fmt.Errorf("this binary has no projection %q: %w", name, ErrNotFound)
+		return fmt.Errorf("this binary has no projection %q; it has %q", name, column(s.catalog.Projections, decision.Projection.ProjectionName))
 	}
 	if err := s.transact(ctx, func(b *batch) {
 		b.readProjections(new([]progress), lockProjections)

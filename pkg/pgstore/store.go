@@ -40,7 +40,7 @@ type Store struct {
 }
 
 // ErrBadURL marks a database URL that cannot be read.
-var ErrBadURL = errors.New("the database URL cannot be read")
+var ErrBadURL = errors.New("the database URL cannot be read; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
 
 // Open connects to the database, given as a URL or else by the PG* variables.
 func Open(ctx context.Context, url, name string, catalog *decision.Catalog) (*Store, error) {

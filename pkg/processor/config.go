@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -77,6 +76,7 @@ func (e *ConfigError) Unwrap() error { return e.Err }
 
 var (
 	validName  = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,53}$`) // 54 bytes fit Postgres's application_name
+	address    = regexp.MustCompile(`^[^/]*:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-5]\d\d)$`)
 	validTopic = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,249}$`)
 )
 
@@ -131,22 +131,27 @@ func (p *plan) check() error {
 	case min(p.SessionTimeout, p.HandlerTimeout) < time.Second:
 		return errors.New("session-timeout and handler-timeout must be at least 1s")
 	}
-	if _, _, err := net.SplitHostPort(p.HTTP); err != nil && p.HTTP != "" {
-		return fmt.Errorf("http must be HOST:PORT: %w", err)
+	if p.HTTP != "" && !address.MatchString(p.HTTP) {
+		return fmt.Errorf("http must be HOST:PORT, not %q", p.HTTP)
 	}
 	if err := kgo.ValidateOpts(p.Kafka...); err != nil {
 		return fmt.Errorf("brokers: %w", err)
 	}
-	own := []string{p.topics.Results, p.topics.Events, p.topics.DeadLetters, p.topics.Checkpoints, p.topics.Calls}
 	for _, topic := range slices.Concat(p.topics.Inputs, p.topics.Published) {
 		if !validTopic.MatchString(topic) {
 			return fmt.Errorf("%q is not a name that a topic can have", topic)
 		}
-		if slices.Contains(own, topic) {
+		if p.topics.IsOutput(topic) {
 			return fmt.Errorf("topic %s is an output of the deployment; it can be neither an input nor a domain's topic", topic)
 		}
 	}
 	for topic, grant := range p.grants {
+		// Most likely the file was meant for the deployment's own topic, under another name.
+		for suffix, own := range map[string]string{".commands": p.topics.Commands, ".occurrences": p.topics.Occurrences} {
+			if _, listed := p.Inputs[own]; !listed && topic != own && strings.HasSuffix(topic, suffix) {
+				return fmt.Errorf("inputs lists %s but not this deployment's own %s, which would grant everything; list that too", topic, own)
+			}
+		}
 		if len(grant.Accounts) == 0 {
 			return fmt.Errorf(`inputs: %s grants no account; list some, or "*" for all`, topic)
 		}

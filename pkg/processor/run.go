@@ -129,6 +129,9 @@ func (n *instance) process(ctx context.Context) error {
 		n.handOver()
 	}
 	err := c.Run(taking)
+	if errors.Is(err, consumer.ErrSessionTimeout) {
+		err = &ConfigError{err}
+	}
 	if err == nil && !n.settled && n.engine.Settle(n.work) == nil { // a call's answer needs no lease
 		n.relay.flushAgain()
 	}
@@ -150,6 +153,9 @@ func (n *instance) started() {
 	if err := cmp.Or(n.engine.StartRules(n.work), n.engine.Announce(n.work, envelope.Startup)); err != nil {
 		n.stop(err)
 		return
+	}
+	for _, topic := range n.topics.Inputs {
+		n.Log.Info("reading", "topic", topic, "accounts", n.grants[topic].Accounts, "roles", n.grants[topic].Roles)
 	}
 	n.Log.Info("ready", "name", n.Name)
 	if n.Ready != nil {
