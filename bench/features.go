@@ -5,120 +5,120 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
-	"maps"
 	"net/http"
 	"net/http/httptest"
-	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-)
 
-var featureNames = []string{"occurrences", "hanging-calls", "pending-timers", "timer-burst", "timer-lateness"}
+	"github.com/onceward/onceward/internal/devstack/host"
+)
 
 const hangingCalls, pendingTimers = 1000, 1_000_000
 
-// timeFeatures prints a line of figures for each feature of Onceward that was asked for.
-func (r *rig) timeFeatures(ctx context.Context) error {
-	plain := variant{label: "commands", mix: deposits}
-	features := map[string]func() (string, error){
-		"occurrences": func() (string, error) { return r.contrast(ctx, plain, variant{label: "occurrences", mix: fees}) },
-		"hanging-calls": func() (string, error) {
-			hanging, release := withHangingCalls()
-			defer release()
-			return r.contrast(ctx, plain, hanging)
-		},
-		// The control has the same holds without their timers, so that only the timers differ.
-		"pending-timers": func() (string, error) {
-			return r.contrast(ctx, withHolds("1,000,000 holds", ""), withHolds("1,000,000 holds with timers", `,"expires_in":"24h"`))
-		},
-		"timer-burst":    func() (string, error) { return r.alone(ctx, timerBurst) },
-		"timer-lateness": func() (string, error) { return r.alone(ctx, timerLateness) },
-	}
-	fmt.Printf("%s\n\n", r.describe())
-	for _, name := range r.features {
-		figures, err := features[name]()
+// A feature is a scenario that ends in its figures.
+type feature struct {
+	name string
+	run  func(*rig, context.Context) (string, error)
+}
+
+var plain = variant{label: "commands", mix: deposits}
+
+var features = []feature{
+	{"latency", (*rig).latency},
+	{"idle", alone(idle)},
+	{"distant-postgres", (*rig).distantPostgres},
+	{"three-instances", contrasting(variant{label: "one instance", mix: transfers},
+		variant{label: "three instances", mix: transfers, instances: 3, prepare: awaitSharing})},
+	{"large-journal", (*rig).largeJournal},
+	{"many-wallets", (*rig).manyWallets},
+	{"occurrences", contrasting(plain, variant{label: "occurrences", mix: fees})},
+	{"hanging-calls", func(r *rig, ctx context.Context) (string, error) {
+		hanging, release := withHangingCalls()
+		defer release()
+		return r.contrast(ctx, plain, hanging)
+	}},
+	// The control has the same holds without their timers, so that only the timers differ.
+	{"pending-timers", contrasting(withHolds("1,000,000 holds", ""), withHolds("1,000,000 holds with timers", `,"expires_in":"24h"`))},
+	{"timer-burst", alone(timerBurst)},
+	{"timer-lateness", alone(timerLateness)},
+	{"interfaces", (*rig).interfaces},
+}
+
+// timeFeatures prints the figures of each feature that was asked for. One that fails does not stop the rest.
+func (r *rig) timeFeatures(ctx context.Context) (failed error) {
+	for _, f := range r.features {
+		figures, err := f.run(r, ctx)
 		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+			failed = errors.Join(failed, fmt.Errorf("%s: %w", f.name, err))
+			figures += fmt.Sprintf(" FAILED: %v", err)
 		}
-		fmt.Printf("- %s: %s\n", name, figures)
-	}
-	return nil
-}
-
-// A variant is a deployment in some state, and the backlog to time on it.
-type variant struct {
-	label   string
-	mix     mix
-	args    []string
-	prepare func(*line) error
-	release func() // before it is stopped
-}
-
-// contrast runs two deployments side by side and gives each a backlog in turn.
-func (r *rig) contrast(ctx context.Context, variants ...variant) (figures string, err error) {
-	rows, lines, loads := make([]row, 2), make([]*line, 2), make([]*workload, 2)
-	for i, v := range variants {
-		if lines[i], err = r.startNext(ctx, v.args); err != nil {
-			return "", err
-		}
-		defer func() {
-			if v.release != nil {
-				v.release()
-			}
-			err = errors.Join(err, lines[i].stop(), r.erase(ctx, lines[i].name))
-		}()
-		loads[i] = newWorkload(v.mix, r.size, r.seed)
-		// The first backlog is not timed: it warms the deployment.
-		if _, err = lines[i].send(loads[i].setup, false); err == nil && v.prepare != nil {
-			err = v.prepare(lines[i])
-		}
-		if err == nil {
-			_, err = lines[i].send(loads[i].backlog, false)
-		}
-		if err != nil {
-			return "", err
+		fmt.Printf("- %s: %s\n", f.name, figures)
+		if ctx.Err() != nil {
+			break
 		}
 	}
-	for round := range r.runs {
-		for _, i := range []int{round % 2, 1 - round%2} {
-			if _, err := r.db.Exec(ctx, "CHECKPOINT"); err != nil {
-				return "", err
-			}
-			got, err := lines[i].send(loads[i].draw(variants[i].mix, r.size.commands), false)
-			if err != nil {
-				return "", err
-			}
-			log.Printf("run %d  %s: %.0f/s; CPU µs each: subject %.1f, Postgres %.1f", round+1, variants[i].label, got.rate, got.cost.subject*1e6, got.cost.postgres*1e6)
-			rows[i].samples = append(rows[i].samples, got)
-		}
-	}
-	var medians [2]float64
-	for i, v := range variants {
-		balances, err := r.balances(ctx, processor, lines[i].name)
-		maps.DeleteFunc(balances, func(stream, _ string) bool { return !strings.HasPrefix(stream, "wallet/") })
-		if err := errors.Join(err, loads[i].checkBalances(balances)); err != nil {
-			return "", err
-		}
-		rates := rows[i].sorted(rate)
-		medians[i] = rows[i].median(rate)
-		figures += fmt.Sprintf("%s %.0f/s (%.0f to %.0f); ", v.label, medians[i], rates[0], rates[len(rates)-1])
-	}
-	return figures + fmt.Sprintf("ratio %.2f", medians[1]/medians[0]), nil
+	return failed
 }
 
-func (r *rig) startNext(ctx context.Context, args []string) (*line, error) {
-	r.started++
-	return r.start(ctx, fmt.Sprintf("bench%d", r.started), onceward(args))
+func contrasting(control, other variant) func(*rig, context.Context) (string, error) {
+	return func(r *rig, ctx context.Context) (string, error) { return r.contrast(ctx, control, other) }
 }
 
-func (r *rig) alone(ctx context.Context, measure func(*line) (string, error)) (string, error) {
-	l, err := r.startNext(ctx, nil)
+func alone(measure func(*line) (string, error)) func(*rig, context.Context) (string, error) {
+	return func(r *rig, ctx context.Context) (string, error) { return r.with(ctx, onceward(r.args), measure) }
+}
+
+// with runs a subject for as long as measure takes.
+func (r *rig) with(ctx context.Context, s subject, measure func(*line) (string, error)) (string, error) {
+	l, err := r.start(ctx, s)
 	if err != nil {
 		return "", err
 	}
 	figures, err := measure(l)
-	return figures, errors.Join(err, l.stop(), r.erase(ctx, l.name))
+	return figures, errors.Join(err, l.close(ctx))
+}
+
+// idle measures a deployment that has worked and now has nothing to do.
+func idle(l *line) (string, error) {
+	if err := l.open(newWorkload(l.rig.size.wallets, l.rig.seed)); err != nil {
+		return "", err
+	}
+	l.results.PauseFetchTopics(l.name + ".results") // our own polling is not the deployment's cost
+	time.Sleep(2 * time.Second)
+	before, err := l.usage()
+	if err != nil {
+		return "", err
+	}
+	time.Sleep(l.rig.duration)
+	after, err := l.usage()
+	spent, percent := after.since(before, 1), 100/l.rig.duration.Seconds()
+	return fmt.Sprintf("over %v the processor used %.1f%% of a core, Postgres %.1f%% and the broker %.1f%%",
+		l.rig.duration, spent.subject*percent, spent.postgres*percent, spent.broker*percent), errors.Join(err, context.Cause(l.ctx))
+}
+
+// awaitSharing waits until every instance has its share of the commands' partitions.
+func awaitSharing(l *line, _ *workload) error {
+	return host.Poll(l.ctx, func(ctx context.Context) error {
+		groups, err := l.rig.admin.DescribeGroups(ctx, l.name)
+		if err != nil {
+			return err
+		}
+		sharing := 0
+		for _, member := range groups[l.name].Members {
+			if assigned, ok := member.Assigned.AsConsumer(); ok {
+				for _, topic := range assigned.Topics {
+					if topic.Topic == l.name+".commands" && len(topic.Partitions) == partitions/len(l.instances) {
+						sharing++
+					}
+				}
+			}
+		}
+		if sharing < len(l.instances) {
+			return fmt.Errorf("%d of %d instances have an even share of the partitions", sharing, len(l.instances))
+		}
+		return nil
+	})
 }
 
 // aside returns a command to a stream that no backlog touches.
@@ -139,12 +139,11 @@ func holds(wallets, n int, expiry func(int) string) (messages []message) {
 }
 
 func withHolds(label, expiry string) variant {
-	return variant{label: label, mix: deposits, prepare: func(l *line) error {
+	return variant{label: label, mix: deposits, prepare: func(l *line, _ *workload) error {
 		if _, err := l.send(holds(pendingTimers/5, pendingTimers, func(int) string { return expiry }), false); err != nil {
 			return err
 		}
-		_, err := l.rig.db.Exec(l.ctx, "VACUUM ANALYZE") // now, and not by autovacuum during some of the runs
-		return err
+		return l.vacuum()
 	}}
 }
 
@@ -158,7 +157,7 @@ func withHangingCalls() (_ variant, closeBank func()) {
 	return variant{
 		label: "commands beside 1,000 hanging calls", mix: deposits, args: []string{"--external=bank.pay=" + bank.URL, "--external-timeout=1h"},
 		release: func() { close(released) },
-		prepare: func(l *line) error {
+		prepare: func(l *line, _ *workload) error {
 			var calls []message
 			for i := range hangingCalls {
 				calls = append(calls, aside(i, fmt.Sprint("call-", i), "bank.pay", ""))

@@ -48,7 +48,8 @@ func table(rows []row) string {
 			r.median(func(s sample) float64 { return s.cost.wal }),
 			r.samples[0].stored)
 	}
-	b.WriteString("\nRatio is to the yardstick's median. CPU time (µs) and bytes are for each command. " +
-		"Stored is Postgres tables and indexes after VACUUM FULL.\n")
 	return b.String()
 }
+
+const legend = "Ratio is to the yardstick's median. CPU time (µs) and bytes are for each command. " +
+	"Stored is Postgres tables and indexes after VACUUM FULL."

@@ -25,11 +25,13 @@ type rig struct {
 	servers *testbed.Servers
 	db      *pgx.Conn
 	admin   *kadm.Client
-	started int // runs so far
+	built   map[string]bool // packages
+	jvm     *jvm            // nil until a subject needs it
+	started int             // runs so far
 }
 
 func newRig(ctx context.Context, o options) (_ *rig, err error) {
-	r := &rig{options: o}
+	r := &rig{options: o, built: map[string]bool{}}
 	defer func() {
 		if err != nil {
 			r.close()
@@ -37,14 +39,6 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 	}()
 	if r.binDir, err = os.MkdirTemp("", "onceward-bench-"); err != nil {
 		return nil, err
-	}
-	if err := handwritten.build(ctx, r.binDir); err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(o.subjects, func(s subject) bool { return s.program == processor }) {
-		if err := processor.build(ctx, r.binDir); err != nil {
-			return nil, err
-		}
 	}
 	// Not containers: their port proxy would take a share of the cores.
 	if r.servers, err = testbed.StartLocal(ctx); err != nil {
@@ -62,6 +56,9 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 }
 
 func (r *rig) close() {
+	if r.jvm != nil {
+		_ = r.jvm.process.Stop(os.Kill) // it was killed
+	}
 	if r.admin != nil {
 		r.admin.Close()
 	}
@@ -84,23 +81,12 @@ func (r *rig) describe() string {
 		runtime.NumCPU(), runtime.GOARCH, runtime.Version(), r.size.wallets, r.seed, r.runs)
 }
 
-func (r *rig) balances(ctx context.Context, p program, name string) (map[string]string, error) {
-	rows, _ := r.db.Query(ctx, fmt.Sprintf(p.balances, name), account)
-	balances := map[string]string{}
-	var stream, balance string
-	_, err := pgx.ForEachRow(rows, []any{&stream, &balance}, func() error {
-		balances[stream] = balance
-		return nil
-	})
-	return balances, err
-}
-
 // storedBytes returns the size of a schema's tables and indexes, compacted so
 // that rows already deleted, such as a drained outbox's, do not count.
 func (r *rig) storedBytes(ctx context.Context, name string) (size float64, err error) {
-	const tables = ` FROM pg_class WHERE relnamespace = $1::text::regnamespace AND relkind = 'r'`
+	const tables = ` FROM pg_class WHERE relnamespace = to_regnamespace($1) AND relkind = 'r'`
 	var list string
-	if err := r.db.QueryRow(ctx, `SELECT string_agg(oid::regclass::text, ',')`+tables, name).Scan(&list); err != nil {
+	if err := r.db.QueryRow(ctx, `SELECT coalesce(string_agg(oid::regclass::text, ','), '')`+tables, name).Scan(&list); err != nil || list == "" {
 		return 0, err
 	}
 	if _, err := r.db.Exec(ctx, "VACUUM FULL "+list); err != nil {
@@ -122,7 +108,7 @@ func (r *rig) erase(ctx context.Context, name string) error {
 	if err := errors.Join(err, deleted.Error()); err != nil {
 		return fmt.Errorf("deleting topics: %w", err)
 	}
-	for _, statement := range []string{"DROP SCHEMA " + name + " CASCADE", "CHECKPOINT"} {
+	for _, statement := range []string{"DROP SCHEMA IF EXISTS " + name + " CASCADE", "CHECKPOINT"} {
 		if _, err := r.db.Exec(ctx, statement); err != nil {
 			return err
 		}

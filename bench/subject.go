@@ -1,69 +1,55 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strconv"
+	"slices"
+	"strings"
 )
 
 // A subject is a program under test, with its settings.
 type subject struct {
-	name     string
-	program  program
-	batch    int // 0 if it chooses its own
-	args     []string
-	slowdown int // it gets this many times fewer wallets and commands
+	name        string
+	program     *program
+	args        []string
+	knobs       []knob   // still to be chosen
+	chosen      []string // for the report
+	slowdown    int      // it gets this many times fewer wallets and commands
+	instances   int      // 0 is 1
+	databaseURL string   // if not the rig's
 }
 
-type program struct {
-	module, pkg string
-	balances    string // selects each wallet's name and balance; %s is the schema
+// A knob is a flag of a subject's program, and the values to try for it.
+type knob struct {
+	flag   string
+	values []int
 }
 
-var (
-	handwritten = program{".", "./handwritten", `SELECT stream, balance::text FROM %s.wallets WHERE account_id = $1`}
-	processor   = program{"..", "./cmd/processor", `SELECT name, state->>'balance' FROM %s.streams WHERE account_id = $1`}
-
-	yardstick  = subject{name: "yardstick", program: handwritten, slowdown: 1}
-	perMessage = subject{name: "per-message", program: handwritten, batch: 1, slowdown: 20}
-)
+var yardstick = subject{name: "yardstick", program: handwritten, slowdown: 1}
 
 func onceward(args []string) subject {
 	return subject{name: "onceward", program: processor, args: append([]string{"--log-level=warn"}, args...), slowdown: 1}
 }
 
-func (s subject) withBatch(batch int) subject {
-	s.batch = batch
+func (s subject) tuned(knobs ...knob) subject {
+	s.knobs = knobs
 	return s
 }
 
-func (s subject) String() string {
-	if s.batch > 1 {
-		return fmt.Sprintf("%s, batch %d", s.name, s.batch)
-	}
-	return s.name
+func (s subject) with(flag string, value int) subject {
+	s.args = append(slices.Clip(s.args), fmt.Sprintf("--%s=%d", flag, value))
+	s.chosen = append(slices.Clip(s.chosen), fmt.Sprintf("%s %d", flag, value))
+	return s
 }
 
-func (s subject) command(binDir, brokers, databaseURL, name string) *exec.Cmd {
-	cmd := exec.Command(s.program.binary(binDir), "run",
-		"--brokers", brokers, "--database-url", databaseURL, "--name", name, "--http", "127.0.0.1:0")
-	if s.batch > 0 {
-		cmd.Args = append(cmd.Args, "--batch", strconv.Itoa(s.batch))
+// candidates returns the subject with each combination of its knobs' values.
+func (s subject) candidates() (all []subject) {
+	if len(s.knobs) == 0 {
+		return []subject{s}
 	}
-	cmd.Args = append(cmd.Args, s.args...)
-	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-	return cmd
+	for _, value := range s.knobs[0].values {
+		all = append(all, s.with(s.knobs[0].flag, value).tuned(s.knobs[1:]...).candidates()...)
+	}
+	return all
 }
 
-func (p program) binary(binDir string) string { return filepath.Join(binDir, filepath.Base(p.pkg)) }
-
-func (p program) build(ctx context.Context, binDir string) error {
-	output, err := exec.CommandContext(ctx, "go", "-C", p.module, "build", "-o", p.binary(binDir), p.pkg).CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("building %s: %w\n%s", p.pkg, err, output)
-	}
-	return nil
-}
+func (s subject) String() string { return strings.Join(append([]string{s.name}, s.chosen...), ", ") }

@@ -1,10 +1,6 @@
 package main
 
-import (
-	"context"
-
-	"github.com/prometheus/procfs"
-)
+import "github.com/prometheus/procfs"
 
 // Linux reports CPU time in hundredths of a second.
 const ticksPerSecond = 100
@@ -16,12 +12,16 @@ type usage struct {
 
 // usage returns the totals so far. A server's time includes that of its
 // children, living or ended, since Postgres forks for each connection.
-func (r *rig) usage(ctx context.Context, subjectPID int) (u usage, err error) {
+func (l *line) usage() (u usage, err error) {
+	r := l.rig
 	processes, err := procfs.AllProcs()
 	if err != nil {
 		return u, err
 	}
-	totals := map[int]*float64{subjectPID: &u.subject, r.servers.PostgresPID: &u.postgres, r.servers.KafkaPID: &u.broker}
+	totals := map[int]*float64{r.servers.PostgresPID: &u.postgres, r.servers.KafkaPID: &u.broker}
+	for _, running := range l.instances {
+		totals[running.process.PID()] = &u.subject
+	}
 	for _, process := range processes {
 		stat, err := process.Stat()
 		if err != nil {
@@ -33,7 +33,7 @@ func (r *rig) usage(ctx context.Context, subjectPID int) (u usage, err error) {
 			}
 		}
 	}
-	err = r.db.QueryRow(ctx, `SELECT (pg_current_wal_insert_lsn() - '0/0')::float8`).Scan(&u.wal)
+	err = r.db.QueryRow(l.ctx, `SELECT (pg_current_wal_insert_lsn() - '0/0')::float8`).Scan(&u.wal)
 	return u, err
 }
 

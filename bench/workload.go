@@ -38,27 +38,32 @@ type message struct {
 	idempotencyKey string
 	key, value     []byte
 	occurrence     bool
+	transfer       bool // it makes two events
 }
 
 // A workload is the commands of one run, and the balances they must leave.
 type workload struct {
-	setup   []message // processed before the clock starts
-	backlog []message
-	cents   []int64 // by wallet
-	rng     *rand.Rand
+	// These two come before the clock starts, one after the other, since a job queue keeps no order.
+	opening, funding []message
+
+	cents []int64 // by wallet
+	rng   *rand.Rand
 }
 
-func newWorkload(m mix, s size, seed uint64) *workload {
-	w := &workload{cents: make([]int64, s.wallets), rng: rand.New(rand.NewPCG(seed, 0))}
-	// Each wallet is funded so well that no order of the backlog overdraws it.
-	funding := int64(s.commands) * 100_00
-	for i := range s.wallets {
-		w.cents[i] = funding
-		w.setup = append(w.setup,
-			w.message(i, "wallet.open", `"currency":"EUR"`, ""),
-			w.message(i, "wallet.deposit", `"amount":"`+euros(funding)+`"`, ""))
+// ample is so many cents that no order of any backlog overdraws a wallet.
+const ample = 3_000_000_000
+
+func emptyWorkload(wallets int, seed uint64) *workload {
+	return &workload{cents: make([]int64, wallets), rng: rand.New(rand.NewPCG(seed, 0))}
+}
+
+func newWorkload(wallets int, seed uint64) *workload {
+	w := emptyWorkload(wallets, seed)
+	for i := range wallets {
+		w.cents[i] = ample
+		w.opening = append(w.opening, w.message(i, "wallet.open", `"currency":"EUR"`, ""))
+		w.funding = append(w.funding, w.message(i, "wallet.deposit", `"amount":"`+euros(ample)+`"`, ""))
 	}
-	w.backlog = w.draw(m, s.commands)
 	return w
 }
 
@@ -79,7 +84,9 @@ func (w *workload) next(m mix) message {
 		to := (from + 1 + w.rng.IntN(wallets-1)) % wallets
 		w.cents[from] -= cents
 		w.cents[to] += cents
-		return w.message(from, "wallet.transfer", fmt.Sprintf(`"to":"wallet/%d",%s`, to, payload), "")
+		m := w.message(from, "wallet.transfer", fmt.Sprintf(`"to":"wallet/%d",%s`, to, payload), "")
+		m.transfer = true
+		return m
 	case fees:
 		w.cents[from] -= cents
 		m := w.message(from, "", "", "")
@@ -119,7 +126,12 @@ func (w *workload) noise(length int) (text []byte) {
 	return text
 }
 
-func euros(cents int64) string { return fmt.Sprintf("%d.%02d", cents/100, cents%100) }
+func euros(cents int64) string {
+	if cents < 0 {
+		return "-" + euros(-cents)
+	}
+	return fmt.Sprintf("%d.%02d", cents/100, cents%100)
+}
 
 // checkBalances compares a subject's balances, by stream, with the model's.
 func (w *workload) checkBalances(stored map[string]string) error {
@@ -136,41 +148,43 @@ func (w *workload) checkBalances(stored map[string]string) error {
 
 // A tally is the keys whose results are still to come.
 type tally struct {
-	pending  map[string]struct{}
-	replayed bool // what each result must say
+	pending  map[string]int // to the message's index
+	replayed bool           // what each result must say
 }
 
 // prepare returns the messages as records, and the tally of their results.
 func prepare(name string, messages []message, replayed bool) ([]*kgo.Record, tally) {
 	records := make([]*kgo.Record, len(messages))
-	t := tally{make(map[string]struct{}, len(messages)), replayed}
+	t := tally{make(map[string]int, len(messages)), replayed}
 	for i, m := range messages {
 		records[i] = kgo.KeySliceRecord(m.key, m.value)
 		if records[i].Topic = name + ".commands"; m.occurrence {
 			records[i].Topic = name + ".occurrences"
 		}
-		t.pending[m.idempotencyKey] = struct{}{}
+		t.pending[m.idempotencyKey] = i
 	}
 	return records, t
 }
 
-// count accepts one committed result for each pending key, and nothing else.
-func (t tally) count(result []byte) error {
+// count accepts one committed result for each pending key, and nothing else. It returns the
+// index of the message that is answered.
+func (t tally) count(result []byte) (int, error) {
 	if string(member(result, `"outcome"`)) != "committed" {
-		return fmt.Errorf("not committed: %s", result)
+		return 0, fmt.Errorf("not committed: %s", result)
 	}
 	if replayed := string(member(result, `"replayed"`)) == "true"; replayed != t.replayed {
-		return fmt.Errorf("replayed should be %t: %s", t.replayed, result)
+		return 0, fmt.Errorf("replayed should be %t: %s", t.replayed, result)
 	}
 	key := member(result, `"idempotency_key"`)
 	if len(key) == 0 {
 		key = member(result, `"occurrence_id"`)
 	}
-	if _, ok := t.pending[string(key)]; !ok {
-		return fmt.Errorf("repeated or unexpected result: %s", result)
+	index, ok := t.pending[string(key)]
+	if !ok {
+		return 0, fmt.Errorf("repeated or unexpected result: %s", result)
 	}
 	delete(t.pending, string(key))
-	return nil
+	return index, nil
 }
 
 // member returns the simple value after a quoted member name. Parsing the

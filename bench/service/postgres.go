@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"context"
@@ -45,11 +45,56 @@ const (
 		ON CONFLICT (partition) DO UPDATE SET next_offset = excluded.next_offset`
 )
 
+// A Statement is SQL with its arguments. If it has Each, that is called once each row is in Into.
+type Statement struct {
+	SQL        string
+	Args, Into []any
+	Each       func() error
+}
+
+func statement(sql string, args ...any) Statement { return Statement{SQL: sql, Args: args} }
+
+// A Runner runs statements in order, on one connection.
+type Runner func(context.Context, []Statement) error
+
+// Pipelined returns a Runner that needs one round trip.
+func Pipelined(db *pgx.Conn) Runner {
+	return func(ctx context.Context, statements []Statement) error {
+		var b pgx.Batch
+		for _, s := range statements {
+			if queued := b.Queue(s.SQL, s.Args...); s.Each != nil {
+				queued.Query(func(rows pgx.Rows) error {
+					_, err := pgx.ForEachRow(rows, s.Into, s.Each)
+					return err
+				})
+			}
+		}
+		return db.SendBatch(ctx, &b).Close()
+	}
+}
+
+// advance stores the offsets that follow these records.
+func advance(records []*kgo.Record) (statements []Statement) {
+	offsets := map[int32]int64{}
+	for _, record := range records {
+		offsets[record.Partition] = record.Offset + 1
+	}
+	for partition, next := range offsets {
+		statements = append(statements, statement(upsertOffset, partition, next))
+	}
+	return statements
+}
+
 func connect(ctx context.Context) (*pgx.Conn, error) {
 	config, err := pgx.ParseConfig(*databaseURL)
 	if err != nil {
 		return nil, err
 	}
+	tune(config)
+	return pgx.ConnectConfig(ctx, config)
+}
+
+func tune(config *pgx.ConnConfig) {
 	config.RuntimeParams["search_path"] = pgx.Identifier{*name}.Sanitize()
 	// Every statement is a lookup by primary key. Plan each once, and do not let a plan made
 	// while the tables were empty scan them once they are full.
@@ -57,7 +102,6 @@ func connect(ctx context.Context) (*pgx.Conn, error) {
 	for _, setting := range []string{"enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"} {
 		config.RuntimeParams[setting] = "off"
 	}
-	return pgx.ConnectConfig(ctx, config)
 }
 
 // storedOffsets starts newly assigned partitions where Postgres says they stopped.

@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"bytes"
@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/apd/v3"
-	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -44,7 +43,8 @@ type unit struct {
 	}
 }
 
-func process(ctx context.Context, db *pgx.Conn, records []*kgo.Record) error {
+// apply decides records with two calls of run: first and the reads, then the writes and last.
+func apply(ctx context.Context, run Runner, records []*kgo.Record, first, last []Statement, walletsQuery string) error {
 	requests := make([]request, len(records))
 	for i, record := range records {
 		requests[i].invalid = requests[i].parse(record.Value)
@@ -54,10 +54,9 @@ func process(ctx context.Context, db *pgx.Conn, records []*kgo.Record) error {
 		wallets: make(map[ref]*wallet, len(records)),
 		known:   make(map[ref]entry, len(records)),
 	}
-	if err := u.read(ctx, db, requests); err != nil {
+	if err := run(ctx, append(first, u.reads(requests, walletsQuery)...)); err != nil {
 		return err
 	}
-	offsets := map[int32]int64{}
 	for i, record := range records {
 		r := &requests[i]
 		o, err := u.handle(r)
@@ -70,13 +69,13 @@ func process(ctx context.Context, db *pgx.Conn, records []*kgo.Record) error {
 		}
 		u.publish(".results", key, encode(&result{
 			r.AccountID, r.CorrelationID, source{record.Topic, record.Partition, record.Offset}, [1]outcome{o}}))
-		offsets[record.Partition] = record.Offset + 1
 	}
-	return u.commit(ctx, db, offsets)
+	return run(ctx, append(u.writes(), last...))
 }
 
-// read begins the transaction and loads the keys and wallets that the requests name.
-func (u *unit) read(ctx context.Context, db *pgx.Conn, requests []request) error {
+// reads load the wallets and keys that the requests name. The keys come second, so that they
+// are read under the wallets' locks, if the query takes any.
+func (u *unit) reads(requests []request, walletsQuery string) (statements []Statement) {
 	keys, streams := map[string][]string{}, map[string][]string{}
 	for i := range requests {
 		if r := &requests[i]; r.invalid == nil {
@@ -88,31 +87,23 @@ func (u *unit) read(ctx context.Context, db *pgx.Conn, requests []request) error
 			}
 		}
 	}
-	var b pgx.Batch
-	b.Queue("BEGIN")
 	for account := range keys {
-		b.Queue(selectJournal, account, keys[account]).Query(func(rows pgx.Rows) error {
-			var key string
-			var e entry
-			_, err := pgx.ForEachRow(rows, []any{&key, &e.fingerprint, &e.outcome}, func() error {
-				u.known[ref{account, key}] = e
-				return nil
-			})
-			return err
-		})
-		b.Queue(selectWallets, account, streams[account]).Query(func(rows pgx.Rows) error {
-			var stream, currency, balance string
-			var revision int64
-			_, err := pgx.ForEachRow(rows, []any{&stream, &revision, &currency, &balance}, func() error {
+		var stream, currency, balance, key string
+		var revision int64
+		var e entry
+		statements = append(statements,
+			Statement{walletsQuery, []any{account, streams[account]}, []any{&stream, &revision, &currency, &balance}, func() error {
 				w := &wallet{stored: revision, revision: revision, currency: currency}
 				u.wallets[ref{account, stream}] = w
 				_, _, err := w.balance.SetString(balance)
 				return err
-			})
-			return err
-		})
+			}},
+			Statement{selectJournal, []any{account, keys[account]}, []any{&key, &e.fingerprint, &e.outcome}, func() error {
+				u.known[ref{account, key}] = e
+				return nil
+			}})
 	}
-	return db.SendBatch(ctx, &b).Close()
+	return statements
 }
 
 // handle answers a known key from the journal, and decides and journals a new one.
@@ -154,8 +145,8 @@ func (u *unit) publish(topic, key string, value []byte) {
 	o.topic, o.key, o.value = append(o.topic, *name+topic), append(o.key, key), append(o.value, value)
 }
 
-// commit writes everything and commits, in one round trip. Each wallet is written once.
-func (u *unit) commit(ctx context.Context, db *pgx.Conn, offsets map[int32]int64) error {
+// writes store what was decided. Each wallet is written once.
+func (u *unit) writes() (statements []Statement) {
 	var opened, changed struct {
 		account, stream, currency, balance []string
 		stored, revision                   []int64
@@ -172,23 +163,17 @@ func (u *unit) commit(ctx context.Context, db *pgx.Conn, offsets map[int32]int64
 		t.currency, t.balance = append(t.currency, w.currency), append(t.balance, w.balance.Text('f'))
 		t.stored, t.revision = append(t.stored, w.stored), append(t.revision, w.revision)
 	}
-	var b pgx.Batch
 	if t := &u.journal; len(t.account) > 0 {
-		b.Queue(insertJournal, t.account, t.key, t.fingerprint, t.outcome)
+		statements = append(statements, statement(insertJournal, t.account, t.key, t.fingerprint, t.outcome))
 	}
 	if t := &opened; len(t.account) > 0 {
-		b.Queue(insertWallets, t.account, t.stream, t.revision, t.currency, t.balance)
+		statements = append(statements, statement(insertWallets, t.account, t.stream, t.revision, t.currency, t.balance))
 	}
 	if t := &changed; len(t.account) > 0 {
-		b.Queue(updateWallets, t.account, t.stream, t.stored, t.revision, t.balance)
+		statements = append(statements, statement(updateWallets, t.account, t.stream, t.stored, t.revision, t.balance))
 	}
 	if t := &u.events; len(t.account) > 0 {
-		b.Queue(insertEvents, t.account, t.stream, t.revision, t.body)
+		statements = append(statements, statement(insertEvents, t.account, t.stream, t.revision, t.body))
 	}
-	b.Queue(insertOutbox, u.outbox.topic, u.outbox.key, u.outbox.value)
-	for partition, next := range offsets {
-		b.Queue(upsertOffset, partition, next)
-	}
-	b.Queue("COMMIT")
-	return db.SendBatch(ctx, &b).Close()
+	return append(statements, statement(insertOutbox, u.outbox.topic, u.outbox.key, u.outbox.value))
 }
