@@ -53,7 +53,9 @@ func startJVM(ctx context.Context, dir string) (*jvm, error) {
 	}
 	// The parallel collector has the best throughput. RocksDB unpacks its library into the temporary folder.
 	cmd := exec.Command("java", "-Xms1G", "-Xmx1G", "-XX:+UseParallelGC", "-Djava.io.tmpdir="+dir,
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", classPath, "Main")
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+		"-Dorg.slf4j.simpleLogger.log.org.apache.kafka.clients.admin=off", // it reports topics that are still being made
+		"-cp", classPath, "Main")
 	cmd.Stderr = os.Stderr
 	orders, inErr := cmd.StdinPipe()
 	answers, outErr := cmd.StdoutPipe()
@@ -94,16 +96,12 @@ func (l *line) startStreams() (_ instance, err error) {
 	return instance{r.jvm.process, func() error { return r.jvm.order("stop") }}, err
 }
 
-// warmJVM has the JVM compile what a subject runs for this mix. A new JVM needs the most.
+// warmJVM has the JVM compile what a subject runs for this mix.
 func (r *rig) warmJVM(ctx context.Context, s subject, m mix) error {
 	if !s.program.isJava() {
 		return nil
 	}
-	runs := r.warm
-	if r.jvm != nil {
-		runs = min(runs, 1)
-	}
-	for range runs {
+	for range r.warmUps(r.jvm != nil) {
 		if _, err := r.measure(ctx, "warm", s.candidates()[0], m, false); err != nil {
 			return err
 		}

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	halfTopRate = -1          // stands for a rate that is not known before the subject has run
+	halfTopRate = -1 // stands for a rate that is not known before the subject has run
+	warmRate    = 1000
 	leadIn      = time.Second // of load before the clock counts, while the producer connects
 )
 
@@ -45,50 +46,69 @@ func latencies(l *line) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	steady := func(perSecond int) (acked, answered waits, err error) {
+		return l.pace(w.draw(deposits, int((leadIn+l.rig.duration).Seconds()*float64(perSecond))), perSecond)
+	}
+	// Backlogs make few requests, and so leave a JVM's code for many small ones cold.
+	for range l.rig.warmUps(l.rig.paced) {
+		if _, _, err := steady(warmRate); err != nil {
+			return "", err
+		}
+	}
+	l.rig.paced = true
 	figures := fmt.Sprintf("top rate %.0f/s", top.rate)
 	for _, perSecond := range l.rig.rates {
 		if perSecond == halfTopRate {
 			perSecond = max(1, int(top.rate/2))
 		}
-		waits, err := l.pace(w.draw(deposits, int((leadIn+l.rig.duration).Seconds()*float64(perSecond))), perSecond)
+		acked, answered, err := steady(perSecond)
 		if err != nil {
 			return figures, err
 		}
-		waits = waits[int(leadIn.Seconds())*perSecond:]
-		slices.Sort(waits)
-		n := len(waits)
-		figures += fmt.Sprintf("; at %d/s p50 %.1f ms, p99 %.1f ms, at most %.1f ms", perSecond, millis(waits[n/2]), millis(waits[n*99/100]), millis(waits[n-1]))
+		figures += fmt.Sprintf("; at %d/s %s (the broker's acknowledgement: %s)", perSecond, answered, acked)
 	}
 	return figures, l.check(w)
 }
 
-// pace sends at a steady rate whatever comes back, and returns each message's wait for its result.
-// A wait counts from when the message should have been sent, so that a stall hides nothing.
-func (l *line) pace(messages []message, perSecond int) ([]time.Duration, error) {
-	producer, err := l.rig.client(kgo.ProducerLinger(0))
+type waits []time.Duration
+
+func (w waits) String() string {
+	sorted, n := slices.Sorted(slices.Values(w)), len(w)
+	return fmt.Sprintf("p50 %.1f ms, p99 %.1f ms, at most %.1f ms", millis(sorted[n/2]), millis(sorted[n*99/100]), millis(sorted[n-1]))
+}
+
+// pace sends at a steady rate whatever comes back, and returns the waits after the lead-in. Each
+// counts from when its message should have been sent, so that a stall hides nothing.
+func (l *line) pace(messages []message, perSecond int) (acked, answered waits, err error) {
+	producer, err := l.rig.client(kgo.ProducerLinger(l.rig.linger))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer producer.Close()
 	records, t := prepare(l.name, messages, false)
-	waits := make([]time.Duration, len(messages))
+	acked, answered = make(waits, len(messages)), make(waits, len(messages))
 	runtime.GC() // now, not on the subject's time
 
 	began := time.Now()
 	due := func(i int) time.Time { return began.Add(time.Duration(i) * time.Second / time.Duration(perSecond)) }
 	produced := make(chan error, 1)
-	go func() {
+	go func(acked waits) {
 		first := kgo.AbortingFirstErrPromise(producer)
 		for i, record := range records {
 			time.Sleep(time.Until(due(i)))
-			producer.Produce(l.ctx, record, first.Promise())
+			promise := first.Promise()
+			producer.Produce(l.ctx, record, func(r *kgo.Record, err error) {
+				acked[i] = time.Since(due(i))
+				promise(r, err)
+			})
 		}
 		produced <- first.Err()
-	}()
-	if err := l.await(t, func(i int) { waits[i] = time.Since(due(i)) }); err != nil {
-		return nil, err
+	}(acked)
+	if err := l.await(t, func(i int) { answered[i] = time.Since(due(i)) }); err != nil {
+		return nil, nil, err
 	}
-	return waits, errors.Join(<-produced, l.awaitSink(messages))
+	skip := int(leadIn.Seconds()) * perSecond
+	return acked[skip:], answered[skip:], errors.Join(<-produced, l.awaitSink(messages))
 }
 
 func millis(d time.Duration) float64 { return d.Seconds() * 1000 }

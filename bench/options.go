@@ -26,6 +26,7 @@ type options struct {
 	// For single features.
 	rates    []int
 	duration time.Duration
+	linger   time.Duration
 	crowd    int
 	large    int
 }
@@ -45,12 +46,13 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.size.wallets, "wallets", 20000, "wallets")
 	flag.IntVar(&o.size.commands, "commands", 200000, "commands in the backlog")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the workload")
-	flag.IntVar(&o.warm, "warm", 2, "untimed runs that warm the broker, and Kafka Streams' JVM")
+	flag.IntVar(&o.warm, "warm", 2, "untimed runs that warm the broker and Kafka Streams' JVM; for latency, also spells of steady load")
 	flag.IntVar(&o.tries, "tries", 1, "runs of each setting in the search for a subject's best")
 	flag.IntVar(&o.runs, "runs", 5, "timed runs of each subject on each mix")
 	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "limit for one backlog")
 	flag.StringVar(&o.chart, "chart", "", "an SVG `file` to draw the comparison in")
 	flag.DurationVar(&o.duration, "duration", 10*time.Second, "latency and idle: how long each is measured")
+	flag.DurationVar(&o.linger, "linger", 0, "latency: how long the producer gathers records, which counts as waiting")
 	flag.IntVar(&o.crowd, "many-wallets", 5_000_000, "many-wallets: how many")
 	flag.IntVar(&o.large, "large", 50000, "interfaces: records in the large input")
 	flag.Parse()

@@ -27,6 +27,7 @@ type rig struct {
 	admin   *kadm.Client
 	built   map[string]bool // packages
 	jvm     *jvm            // nil until a subject needs it
+	paced   bool            // the broker has seen a steady load
 	started int             // runs so far
 }
 
@@ -73,6 +74,14 @@ func (r *rig) close() {
 
 func (r *rig) client(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(options, kgo.SeedBrokers(r.servers.Brokers...), kgo.MetadataMinAge(100*time.Millisecond))...)
+}
+
+// warmUps returns how many untimed runs to make: all the first time, and one after that.
+func (r *rig) warmUps(again bool) int {
+	if again {
+		return min(r.warm, 1)
+	}
+	return r.warm
 }
 
 func (r *rig) describe() string {

@@ -89,7 +89,8 @@ func run(engine Engine) error {
 	defer relayDB.Close(ctx)
 
 	seeds := kgo.SeedBrokers(strings.Split(*brokers, ",")...)
-	producer, err := kgo.NewClient(seeds, kgo.TransactionalID(*name))
+	// A write that overtakes the last transaction's end is retried after a metadata refresh, by default up to 5 s later.
+	producer, err := kgo.NewClient(seeds, kgo.TransactionalID(*name), kgo.MetadataMinAge(100*time.Millisecond))
 	if err != nil {
 		return err
 	}
