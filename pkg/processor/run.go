@@ -16,13 +16,7 @@ import (
 	"github.com/onceward/onceward/pkg/outbox"
 )
 
-// shutdownGrace bounds the wait for work in flight. What is cut off is done by the next instance.
-const shutdownGrace = 20 * time.Second
-
-const (
-	startTries   = 5
-	handOverWait = 500 * time.Millisecond
-)
+const startTries = 5
 
 // An instance is one running processor.
 type instance struct {
@@ -31,7 +25,6 @@ type instance struct {
 	engine   *engine.Engine
 	relay    *relayer
 	intake   gate
-	settled  bool // nothing was left in flight when it handed over
 	suspects *exec.Suspects
 
 	// work outlives Run's context, so that what is in flight can finish. Ending it with a cause is fatal.
@@ -117,25 +110,7 @@ func (n *instance) process(ctx context.Context) error {
 	c.Kafka, c.Group, c.Topics, c.SessionTimeout, c.Store, c.Log = n.Kafka, n.Name, n.topics.Inputs, n.SessionTimeout, n.Store, n.Log
 	c.Verify, c.Took, c.Deliver, c.Joined = n.verify, n.relay.runIfFirst, n.deliver, sync.OnceFunc(n.started)
 	c.TookOver = n.suspects.Alert
-	grace := time.AfterFunc(shutdownGrace, func() {
-		n.Log.Warn("stopping before all work in flight has finished; the next instance does it")
-		n.stop(nil)
-	})
-	grace.Stop()
-	defer grace.Stop()
-	c.Finish = func() {
-		grace.Reset(shutdownGrace)
-		intake.Wait()
-		n.handOver()
-	}
-	err := c.Run(taking)
-	if errors.Is(err, consumer.ErrSessionTimeout) {
-		err = &ConfigError{err}
-	}
-	if err == nil && !n.settled && n.engine.Settle(n.work) == nil { // a call's answer needs no lease
-		n.relay.flushAgain()
-	}
-	n.stop(err)
+	n.stop(n.consume(taking, &intake))
 
 	intake.Wait()
 	background.Wait()
@@ -143,7 +118,7 @@ func (n *instance) process(ctx context.Context) error {
 	if n.engine.Running() == nil { // a handler that hangs is left behind
 		n.engine.Wait()
 	}
-	if cause := context.Cause(n.work); !errors.Is(cause, context.Canceled) {
+	if cause := context.Cause(n.work); cause != context.Canceled { //nolint:errorlint // a fatal error may wrap it too
 		return cause
 	}
 	return nil
@@ -161,23 +136,6 @@ func (n *instance) started() {
 	if n.Ready != nil {
 		n.Ready()
 	}
-}
-
-// handOver completes what needs the leases. It does not wait long for calls and slow handlers, since
-// no one else can work on the partitions meanwhile.
-func (n *instance) handOver() {
-	n.engine.StopCalling()
-	if n.work.Err() != nil || n.engine.Announce(n.work, envelope.Shutdown) != nil {
-		return
-	}
-	briefly, cancel := context.WithTimeout(n.work, handOverWait)
-	defer cancel()
-	if n.engine.Settle(briefly) == nil {
-		n.settled = true
-	} else if n.engine.Drain(n.work) != nil {
-		return
-	}
-	n.relay.flush()
 }
 
 // verify stops the instance if the deployment must halt.
