@@ -26,11 +26,7 @@ func sized[N int | time.Duration](short, full N) N { return max(short, N(*soak*f
 
 func boundsSite(t *testing.T, databaseURL string) *site {
 	t.Helper()
-	s := newDeafSite(t, databaseURL, sized(4*time.Minute, 2*time.Hour))
-	if *soak > 0 {
-		s.config.SessionTimeout = 10 * time.Second
-	}
-	return s
+	return newDeafSite(t, databaseURL, sized(4*time.Minute, 2*time.Hour)).with(steady)
 }
 
 func (s *site) figure(format string, args ...any) {

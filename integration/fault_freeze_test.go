@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"syscall"
 	"testing"
 	"time"
 
@@ -27,7 +26,7 @@ func newFreezer(t *testing.T) *freezer {
 }
 
 func (f *freezer) freeze() {
-	f.instance.signal(syscall.SIGSTOP)
+	f.instance.freeze()
 	f.frozenAt = time.Now()
 }
 
@@ -63,7 +62,7 @@ func TestAnInstanceFreezesWithADecisionAndNoLocks(t *testing.T) {
 	fresh := postgres.hold(fenceCheck)
 	next := f.with(through).start()
 	fresh.await()
-	f.instance.signal(syscall.SIGCONT)
+	f.instance.wake()
 	stale.release()
 	equal(f.site, stale.ending(), "ROLLBACK")
 
@@ -83,7 +82,7 @@ func TestAnInstanceFreezesBeforeItsCommit(t *testing.T) {
 
 	next := f.takeOver()
 	next.logs("ended the connections of a frozen instance")
-	f.instance.signal(syscall.SIGCONT)
+	f.instance.wake()
 	f.finish(next)
 }
 
@@ -97,7 +96,7 @@ func TestAnInstanceFreezesInACopy(t *testing.T) {
 
 	next := f.takeOver()
 	next.logs("ended the connections of a frozen instance")
-	f.instance.signal(syscall.SIGCONT)
+	f.instance.wake()
 	rows.release()
 	f.finish(next)
 }
@@ -112,6 +111,6 @@ func TestAnInstanceFreezesInAKafkaTransaction(t *testing.T) {
 	next := f.takeOver()
 	end.release()
 	equal(f.site, end.endTxnError(), kerr.ProducerFenced.Code)
-	f.instance.signal(syscall.SIGCONT)
+	f.instance.wake()
 	f.finish(next)
 }

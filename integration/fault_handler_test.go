@@ -17,7 +17,7 @@ func TestAHandlerEmits2MBToA1MBTopic(t *testing.T) {
 	// With the clock stopped no backoff ends, so a second run would be a hot loop.
 	start, elapsed := time.Now(), new(atomic.Int64)
 	s.config.Now = func() time.Time { return start.Add(time.Duration(elapsed.Load())) }
-	s.serve(lab.Domain())
+	s.with(steady).serve(lab.Domain())
 	var runs atomic.Int32
 	large := lab.Record("large", lab.Ref("x").Do(lab.Do(func(stream *lab.Stream) error {
 		runs.Add(1)

@@ -31,6 +31,7 @@ func TestRetentionPassesTheStoredOffset(t *testing.T) {
 	const cause = "offset 2 is no longer in the log"
 	p = s.start()
 	p.logs("partition halted.*" + cause)
+	s.untilValue(`SELECT count(*) FROM @.partitions WHERE halted <> ''`, "1")
 	s.expect(s.produce(s.Commands, 1, deposit("elsewhere", "8"))[0], "committed@3")
 	p.terminate()
 	s.start().logs("partition halted.*" + cause) // a restart resets nothing

@@ -9,7 +9,6 @@ import (
 	"os/user"
 	"strconv"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -59,7 +58,7 @@ func TestACommitLandsAndItsReplyIsLost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := faultSite(t)
 			postgres, through := s.postgresWire()
-			s.with(through).serve(lab.Domain())
+			s.with(through, steady).serve(lab.Domain())
 			var runs atomic.Int32
 			add := lab.Ref("a").Do(lab.Do(func(stream *lab.Stream) error {
 				runs.Add(1)
@@ -167,11 +166,11 @@ func TestThroughPgBouncerInTransactionMode(t *testing.T) {
 	sprung, release := s.trap("INSERT ON @.events", "true", false)
 	s.kcat("murmur2_random", m.lines[2*wallets:half])
 	sprung()
-	frozen.signal(syscall.SIGSTOP)
+	frozen.freeze()
 	release()
 	next := s.start()
 	s.drain()
-	frozen.signal(syscall.SIGCONT)
+	frozen.wake()
 	s.kcat("consistent", m.lines[half:])
 	s.drain()
 	frozen.terminate()

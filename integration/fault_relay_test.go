@@ -75,7 +75,7 @@ func TestACrashBetweenTheKafkaCommitAndTheDelete(t *testing.T) {
 // the next shipment. It returns the broker's answer, and the rest of that shipment, which is still held.
 func (s *site) lateEndTxn() (code int16, rest *hold) {
 	kafka, through := s.kafkaWire()
-	s.with(through).serve(lab.Domain())
+	s.with(through, steady).serve(lab.Domain())
 	late := kafka.hold("^EndTxn$")
 	source := s.produce(s.Commands, 0, addTo("x", "first"))[0]
 	late.await().hangUp()

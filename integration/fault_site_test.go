@@ -3,11 +3,12 @@ package integration
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -63,7 +64,20 @@ func tool(t *testing.T, name string) string {
 	return ""
 }
 
-func (p *process) signal(signal os.Signal) { p.site.must(p.Signal(signal)) }
+// freeze returns once every thread has stopped, which is later than the signal is sent.
+func (p *process) freeze() {
+	p.site.Helper()
+	p.site.must(p.Signal(syscall.SIGSTOP))
+	p.site.until("it has stopped", func() bool {
+		pid, _ := syscall.Wait4(p.PID(), nil, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		return pid == p.PID()
+	})
+}
+
+func (p *process) wake() { p.site.must(p.Signal(syscall.SIGCONT)) }
+
+// steady keeps a busy machine from moving partitions in a test that kills no instance.
+func steady(c *processor.Config) { c.SessionTimeout = time.Minute }
 
 // A peer is one of two instances in this process.
 type peer struct {
@@ -87,7 +101,7 @@ func (s *site) pair(first, second []domain.Domain) (a, b *peer) {
 	for i, domains := range [][]domain.Domain{first, second} {
 		w, through := s.postgresWire()
 		named := func(c *processor.Config) { c.Kafka = []kgo.Opt{kgo.ClientID(fmt.Sprint(i))} }
-		peers[fmt.Sprint(i)] = &peer{wire: w, stop: s.with(through, named).serve(domains...)}
+		peers[fmt.Sprint(i)] = &peer{wire: w, stop: s.with(through, named, steady).serve(domains...)}
 	}
 	s.until("each instance has half of the partitions", func() bool {
 		groups, err := s.admin.DescribeGroups(s.ctx, s.config.Name)
