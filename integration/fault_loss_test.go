@@ -56,9 +56,11 @@ func TestATopicIsDeletedAndMadeAgain(t *testing.T) {
 			}
 			_, err := s.admin.DeleteTopic(s.ctx, s.Commands)
 			s.must(err)
-			s.until("the topic is made again", func() bool {
-				_, err := s.admin.CreateTopic(s.ctx, partitions, -1, nil, s.Commands)
-				return err == nil
+			made, err := s.admin.CreateTopic(s.ctx, partitions, -1, nil, s.Commands)
+			s.must(err)
+			s.until("the broker has heard of both from the controller", func() bool {
+				listed, err := s.admin.ListTopics(s.ctx, s.Commands)
+				return err == nil && listed[s.Commands].ID == made.ID
 			})
 			fresh := s.with() // the site's client knows the old topic's id
 			fresh.kafka, err = kgo.NewClient(kgo.SeedBrokers(servers.Brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(100*time.Millisecond))
