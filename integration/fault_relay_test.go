@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/base64"
+	"slices"
 	"testing"
 	"time"
 
@@ -82,7 +83,7 @@ func (s *site) lateEndTxn() (code int16, rest *hold) {
 	s.expect(source, "committed@1")
 	s.until("the first transaction is complete", func() bool {
 		described, err := s.admin.DescribeTransactions(s.ctx, s.config.Name)
-		return err == nil && described[s.config.Name].State == "CompleteCommit"
+		return err == nil && slices.Contains([]string{"CompleteCommit", "Empty"}, described[s.config.Name].State)
 	})
 
 	// No two of these fit one batch, so each takes a request.
@@ -106,21 +107,16 @@ func (s *site) eventsEnd() (total int64) {
 	return total
 }
 
+// Kafka 4 gives each transaction an epoch of its own. On the protocol before it, the relay has to.
 func TestALateEndTxnArrivesDuringTheNextShipment(t *testing.T) {
-	s := faultSite(t)
-	code, rest := s.lateEndTxn()
-	equal(s, code, kerr.ProducerFenced.Code)
-	rest.release()
-	s.publishedOnce()
-	equal(s, s.value(`SELECT count(*) FROM @.events`), "4")
-}
-
-// This is why the promise needs Kafka 4.0 and transaction.version 2, which give each transaction
-// an epoch of its own.
-func TestOnKafka3sProtocolALateEndTxnCommitsPartOfAShipment(t *testing.T) {
-	s := faultSite(t).with(func(c *processor.Config) { c.Kafka = []kgo.Opt{kgo.MaxVersions(kversion.V3_9_0())} })
-	code, rest := s.lateEndTxn()
-	equal(s, code, 0)
-	equal(s, len(readAll[envelope.Event](s, s.Events)), 2) // of 4
-	rest.release()
+	for name, versions := range map[string]*kversion.Versions{"Kafka 4": kversion.Stable(), "Kafka 3.9": kversion.V3_9_0()} {
+		t.Run(name, func(t *testing.T) {
+			s := faultSite(t).with(func(c *processor.Config) { c.Kafka = []kgo.Opt{kgo.MaxVersions(versions)} })
+			code, rest := s.lateEndTxn()
+			equal(s, code, kerr.ProducerFenced.Code)
+			rest.release()
+			s.publishedOnce()
+			equal(s, s.value(`SELECT count(*) FROM @.events`), "4")
+		})
+	}
 }

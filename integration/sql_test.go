@@ -10,9 +10,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/internal/lab"
+	"github.com/onceward/onceward/internal/lab/labtest"
+	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/exec"
 	"github.com/onceward/onceward/pkg/occurrence"
 	"github.com/onceward/onceward/pkg/pgstore"
 	"github.com/onceward/onceward/pkg/processor"
@@ -47,27 +51,38 @@ func adds(from, to, streams int) (records [][]byte) {
 	return records
 }
 
+// The executor runs here without Kafka, which could not be made to deliver exactly one bundle.
 func TestAProjectionThatFailsParksOneCommandOf5000(t *testing.T) {
 	s := newSite(t)
-	records := adds(0, 5000, 5000)
-	records[3333] = lab.Record("guilty", lab.Ref("guilty").Do(lab.Add{N: -1}))
-	// The first bundle is held up until all the others have gathered behind it.
-	largest := newBoard[int]()
-	sprung, release := s.trap("INSERT ON @.outbox", "true", false)
-	s.produce(s.Commands, 0, lab.Record("first", lab.Ref("first").Do(lab.Add{N: 0})))
-	sources := s.produce(s.Commands, 0, records...)
-	s.serve(lab.Domain(sums(func(_ context.Context, _ pgx.Tx, events []pgstore.Event) error {
-		largest.post(len(events))
+	sizes := newBoard[int]()
+	catalog, err := decision.NewCatalog(lab.Domain(sums(func(_ context.Context, _ pgx.Tx, events []pgstore.Event) error {
+		sizes.post(len(events))
 		return nil
 	})))
-	sprung()
-	release()
-	s.contains(s.expect(sources[3333], "parked:handler_failed").Outcomes[0].Error.Message, "projection lab.sums", "sums_sum_check")
-	await(s, s.Results, 5000, func(r envelope.Result) bool { return r.Committed() })
-	equal(s, s.value(`SELECT sum(sum) FROM @.sums`), "4999")
-	if n := slices.Max(largest.all()); n < 1000 {
-		t.Errorf("the largest bundle had only %d events", n)
+	s.must(err)
+	store, err := pgstore.Open(s.ctx, s.config.DatabaseURL, s.config.Name, catalog)
+	s.must(err)
+	defer store.Close()
+	s.must(store.Migrate(s.ctx))
+	l := labtest.Start(t, rig.Options{Configure: func(c *exec.Config) { c.Store = store }}, lab.Domain())
+	defer l.Kill()
+
+	records := adds(0, 5000, 5000)
+	records[3333] = lab.Record("guilty", lab.Ref("guilty").Do(lab.Add{N: -1}))
+	var inputs []*exec.Input
+	outcomes := map[string]int{}
+	for _, value := range records {
+		inputs = append(inputs, &exec.Input{
+			Record: &envelope.Record{Source: envelope.Source{Topic: rig.Topics.Commands}, Value: value},
+			Done:   func(report exec.ExecutionReport) { outcomes[lab.Brief(report.Result)]++ },
+		})
 	}
+	s.must(l.Deliver(s.ctx, inputs))
+	s.must(l.Drain(s.ctx))
+	equal(s, sizes.all()[0], 5000)
+	equal(s, outcomes, map[string]int{"committed@1": 4999, "parked:handler_failed": 1})
+	s.contains(s.value(`SELECT key || ': ' || error FROM @.held`), "guilty: ", "projection lab.sums", "sums_sum_check")
+	equal(s, s.value(`SELECT sum(sum) FROM @.sums`), "4999")
 }
 
 func TestAProjectionIsBuiltAndRebuiltWhileCommandsFlow(t *testing.T) {

@@ -68,7 +68,7 @@ func TestAWrongCallExitsWith2AndSaysWhy(t *testing.T) {
 		"unknown flag --broker":                   {"run", "--broker", "x"},
 		"expected one of":                         {},
 		`name "a b"`:                              {"migrate", "--name", "a b"},
-		"URL cannot be read":                      {"run", "--database-url", "postgres://u:hush@host:port/db"},
+		"percent-encoded":                         {"run", "--database-url", "postgres://u:hush@host:port/db"},
 		"TYPE=URL":                                {"run", "--external", "http://bank"},
 		"say which":                               {"parked", "discard"},
 		`unknown key "brokres"`:                   {"run", "--config", configWith(t, "brokres: x")},

@@ -86,12 +86,12 @@ func (d *draft) decide() (err error) {
 	d.bundle.At = d.config.Now().UTC().Truncate(time.Millisecond)
 	d.at = envelope.At(d.bundle.At)
 
-	began := time.Now()
+	began := d.config.Now()
 	for i, in := range d.inputs {
 		if d.err != nil {
 			return d.err
 		}
-		if d.cut = i > 0 && (len(d.bundle.Outputs) > maxBundleBytes || time.Since(began) > maxDecideTime); d.cut {
+		if d.cut = i > 0 && (len(d.bundle.Outputs) > maxBundleBytes || d.config.Now().Sub(began) > maxDecideTime); d.cut {
 			d.inputs = d.inputs[:i]
 			break
 		}

@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/pkg/envelope"
 )
@@ -61,8 +64,9 @@ func (r *Relay) Run(ctx context.Context, owns func(context.Context) (bool, error
 // session ships with one Kafka client until anything fails. A client is never used after an error:
 // its transaction may have ended either way, and only fencing it and reading the checkpoint tells.
 func (r *Relay) session(ctx context.Context, owns func(context.Context) (bool, error)) error {
+	var ends endCounter
 	client, err := kgo.NewClient(slices.Concat(r.Kafka, []kgo.Opt{
-		kgo.TransactionalID(r.TransactionalID), kgo.TransactionTimeout(kafkaTimeout),
+		kgo.WithHooks(&ends), kgo.TransactionalID(r.TransactionalID), kgo.TransactionTimeout(kafkaTimeout),
 		kgo.RecordPartitioner(partitioner{r.Topic}), kgo.MaxBufferedRecords(1 << 20), kgo.ProducerLinger(5 * time.Millisecond),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(max(r.MaxBytes[topic], 64<<10)) }),
 	})...)
@@ -90,7 +94,19 @@ func (r *Relay) session(ctx context.Context, owns func(context.Context) (bool, e
 			return err
 		}
 	}
-	return r.shipAll(ctx, client, checkpoint.Shipment)
+	return r.shipAll(ctx, client, &ends, checkpoint.Shipment)
+}
+
+// An EndTxn that got no reply, and that the client sent again, may still be on its way. Before Kafka 4
+// it would commit part of the next shipment, unless a new session's epoch has fenced it.
+var errEndUnanswered = errors.New("the end of a transaction had to be sent again")
+
+type endCounter struct{ unanswered atomic.Int32 }
+
+func (c *endCounter) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	if key == kmsg.EndTxn.Int16() && e2e.Err() != nil {
+		c.unanswered.Add(1)
+	}
 }
 
 func fence(ctx context.Context, client *kgo.Client) error {
@@ -102,7 +118,7 @@ func fence(ctx context.Context, client *kgo.Client) error {
 	return nil
 }
 
-func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, shipments int64) error {
+func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endCounter, shipments int64) error {
 	for wait, open := time.Duration(0), true; ctx.Err() == nil; {
 		select {
 		case <-r.Wake:
@@ -123,6 +139,9 @@ func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, shipments int64
 			checkpoint, err := r.ship(ctx, client, shipments, pending.Segments)
 			if err == nil {
 				err = r.finish(ctx, checkpoint)
+			}
+			if err == nil && ends.unanswered.Load() > 0 {
+				err = errEndUnanswered
 			}
 			if err != nil {
 				return err

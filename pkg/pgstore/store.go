@@ -39,17 +39,21 @@ type Store struct {
 	statements sync.Map // from text with "@." to text with the schema
 }
 
-// ErrBadURL marks a database URL that cannot be read.
-var ErrBadURL = errors.New("the database URL cannot be read; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
+// ErrBadURL marks a mistake in the database URL.
+var ErrBadURL = errors.New("the database URL cannot be used")
 
 // Open connects to the database, given as a URL or else by the PG* variables.
 func Open(ctx context.Context, url, name string, catalog *decision.Catalog) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
-		return nil, ErrBadURL // pgx's own message may repeat a password
+		// pgx's own message may repeat a password.
+		return nil, fmt.Errorf("%w: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded", ErrBadURL)
 	}
 	config.MaxConns = max(config.MaxConns, minPoolSize)
 	connection := config.ConnConfig
+	if mode := connection.DefaultQueryExecMode; mode != pgx.QueryExecModeCacheStatement && mode != pgx.QueryExecModeCacheDescribe {
+		return nil, fmt.Errorf("%w: default_query_exec_mode must be cache_statement or, for a pooler, cache_describe", ErrBadURL)
+	}
 	connection.RuntimeParams["application_name"] = applicationName(name)
 	if connection.ConnectTimeout == 0 {
 		connection.ConnectTimeout = connectTimeout
@@ -178,6 +182,8 @@ func (s *Store) classify(err error) error {
 		return fmt.Errorf("%w: %w", exec.ErrConflict, err)
 	case code[:2] == "22", code[:2] == "23", code[:2] == "54": // data, constraint, limit
 		return fmt.Errorf("%w: %w", exec.ErrUnstorable, err)
+	case code == "42P05", code == "26000": // a prepared statement is there twice, or not at all
+		return fmt.Errorf("%w; behind a pooler, add default_query_exec_mode=cache_describe to the database URL", err)
 	case code == "25006": // read-only: this server is no longer the primary
 		s.pool.Reset()
 	}
