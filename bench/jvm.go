@@ -88,8 +88,7 @@ func (l *line) startStreams() (_ instance, err error) {
 			return instance{}, err
 		}
 	}
-	created, err := r.admin.CreateTopics(l.ctx, partitions, -1, nil, l.name+".results", l.name+".events", l.name+".legs")
-	if err := errors.Join(err, created.Error()); err != nil {
+	if err := l.createTopics(".results", ".events", ".legs"); err != nil {
 		return instance{}, err
 	}
 	err = r.jvm.order(append(l.flags(), fmt.Sprintf("--sink=%t", l.subject.program.sink))...)

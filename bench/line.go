@@ -36,7 +36,7 @@ func (r *rig) start(ctx context.Context, s subject) (_ *line, err error) {
 			abort(err)
 		}
 	}()
-	if _, err := r.admin.CreateTopic(ctx, partitions, -1, nil, l.name+".commands"); err != nil {
+	if err := l.createTopics(".commands"); err != nil {
 		return nil, err
 	}
 	for range max(1, s.instances) {
@@ -55,6 +55,19 @@ func (r *rig) start(ctx context.Context, s subject) (_ *line, err error) {
 	}
 	l.results, err = l.consume(".results")
 	return l, err
+}
+
+// createTopics waits until the broker shows them, since Kafka Streams stops if it misses an input.
+func (l *line) createTopics(suffixes ...string) error {
+	for _, suffix := range suffixes {
+		if _, err := l.rig.admin.CreateTopic(l.ctx, partitions, -1, nil, l.name+suffix); err != nil {
+			return err
+		}
+		if err := l.rig.awaitTopic(l.ctx, l.name+suffix); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *line) consume(suffix string, options ...kgo.Opt) (*kgo.Client, error) {
