@@ -41,6 +41,7 @@ type Consumer struct {
 	Finish func()
 
 	joined atomic.Bool
+	stored atomic.Int64 // how many partitions the store has
 	mu     sync.Mutex
 	owned  map[exec.Partition]*owned
 }
@@ -60,6 +61,13 @@ var errReleased = errors.New("the partition was released")
 
 // IsMember reports whether the consumer is a member of its group.
 func (c *Consumer) IsMember() bool { return c.joined.Load() }
+
+// OwnsAll reports whether the consumer has every partition, as of the last CheckLeases.
+func (c *Consumer) OwnsAll() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return int64(len(c.owned)) == c.stored.Load()
+}
 
 // Leases returns the leases on one topic, by partition.
 func (c *Consumer) Leases(topic string) exec.Homes {
@@ -89,6 +97,7 @@ func (c *Consumer) CheckLeases(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.stored.Store(int64(len(stored)))
 	epochs := make(map[exec.Partition]int64, len(stored))
 	for _, p := range stored {
 		epochs[p.Partition] = p.Epoch

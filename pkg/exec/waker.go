@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	wakeInterval = 100 * time.Millisecond
+	wakeInterval = 150 * time.Millisecond
 	nudgeDelay   = time.Millisecond // lets the rest of a bundle report first
 	wakeRows     = 4096
 	wakeBytes    = 8 << 20

@@ -33,6 +33,7 @@ type Relay struct {
 	MaxBytes        map[string]int // of a batch, by topic
 	Log             *slog.Logger
 
+	Alone  func() bool     // whether no other instance is likely to commit; may be nil
 	Wake   <-chan struct{} // signalled after a local commit
 	Finish <-chan struct{} // once it is closed, Run publishes what is there and returns
 }
@@ -122,10 +123,13 @@ func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endCounte
 	for wait, open := time.Duration(0), true; ctx.Err() == nil; {
 		select {
 		case <-r.Wake:
-		case <-time.After(wait):
+		case <-time.After(r.pollAfter(wait)):
 		case <-r.Finish:
 			open = false
 		case <-ctx.Done():
+		}
+		if wait == 0 {
+			r.awaitMarkers(ctx, client)
 		}
 		pending, err := r.Store.Pending(ctx, maxShipmentSegments, maxShipmentBytes)
 		if err != nil {
@@ -152,6 +156,25 @@ func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endCounte
 		}
 	}
 	return nil
+}
+
+func (r *Relay) pollAfter(wait time.Duration) time.Duration {
+	if wait > 0 && r.Alone != nil && r.Alone() {
+		return time.Second
+	}
+	return wait
+}
+
+// awaitMarkers waits, briefly, until the broker has completed the last transaction, which it does after
+// it has answered EndTxn. A produce that comes sooner is put off for 20 ms.
+func (r *Relay) awaitMarkers(ctx context.Context, client *kgo.Client) {
+	request := kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{r.TransactionalID}}
+	for until := time.Now().Add(20 * time.Millisecond); time.Now().Before(until); time.Sleep(200 * time.Microsecond) {
+		response, err := request.RequestWith(ctx, client)
+		if err != nil || len(response.TransactionStates) == 0 || response.TransactionStates[0].State != "PrepareCommit" {
+			return
+		}
+	}
 }
 
 func (r *Relay) ship(ctx context.Context, client *kgo.Client, shipment int64, segments []Segment) (Checkpoint, error) {

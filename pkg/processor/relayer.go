@@ -24,7 +24,7 @@ type relayer struct {
 
 func newRelayer(n *instance, maxBytes map[string]int) *relayer {
 	r := &relayer{Relay: n.Deployment.relay(), instance: n, wake: make(chan struct{}, 1), finish: make(chan struct{}), running: make(chan struct{})}
-	r.MaxBytes, r.Wake, r.Finish = maxBytes, r.wake, r.finish
+	r.MaxBytes, r.Alone, r.Wake, r.Finish = maxBytes, n.consumer.OwnsAll, r.wake, r.finish
 	close(r.running)
 	return r
 }
