@@ -18,6 +18,8 @@ import (
 
 const (
 	maxHandlers = 16384 // occurrences between their delivery and their handler's end
+	// Of those, the ones from Kafka that are not slow. More would fill larger bundles, but cost more in stacks to scan.
+	maxArrivals = 6144
 	maxCalls    = 2048
 )
 
@@ -41,7 +43,7 @@ type Engine struct {
 // Start runs an engine until ctx ends. The caller runs its Waker.
 func Start(ctx context.Context, config exec.Config, homes func() exec.Homes) *Engine {
 	e := &Engine{
-		config: config, homes: homes, ctx: ctx, arrivals: make(chan *arrival, maxHandlers), stopping: make(chan struct{}),
+		config: config, homes: homes, ctx: ctx, arrivals: make(chan *arrival, maxArrivals), stopping: make(chan struct{}),
 		handlers: semaphore.NewWeighted(maxHandlers), calls: semaphore.NewWeighted(maxCalls),
 	}
 	committed := config.Committed

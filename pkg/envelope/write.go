@@ -39,14 +39,30 @@ func (w writer) occurrence(c *Cause) writer {
 
 // AppendJSON appends the result.
 func (r *Result) AppendJSON(out []byte) []byte {
-	if r.AccountID == "" || r.Source.Topic == "" || r.Outcomes == nil || r.Metadata != nil || r.Truncated {
+	if r.AccountID == "" || r.Source.Topic == "" || r.Metadata != nil || r.Truncated {
 		return marshal(out, new(*r))
 	}
 	w := writer(out).raw(`{"account_id":`).text(r.AccountID).optional(`,"turn_id":`, r.TurnID).optional(`,"correlation_id":`, r.CorrelationID).
 		raw(`,"source":{"topic":`).text(r.Source.Topic).raw(`,"partition":`).int(int64(r.Source.Partition)).
-		raw(`,"offset":`).int(r.Source.Offset).raw(`},"outcomes":[`)
+		raw(`,"offset":`).int(r.Source.Offset).raw(`}`)
+	if r.Handled != nil {
+		return w.handled(r.Handled)
+	}
+	w = w.raw(`,"outcomes":[`)
 	for i := range r.Outcomes {
 		w = w.comma(i).outcome(&r.Outcomes[i])
+	}
+	return w.raw(`]}`)
+}
+
+func (w writer) handled(h *Handled) writer {
+	w = strconv.AppendBool(w.optional(`,"occurrence_id":`, h.OccurrenceID).raw(`,"outcome":`).text(string(h.Status)).raw(`,"final":`), h.Final)
+	if h.Error != nil {
+		w = marshal(w.raw(`,"error":`), h.Error)
+	}
+	w = w.raw(`,"effects":[`)
+	for i, e := range h.Effects {
+		w = w.comma(i).raw(`{"name":`).text(e.Name).raw(`,"effect_key":`).id(e.Key).raw(`,"disposition":`).text(e.Disposition).optional(`,"outcome":`, e.Outcome).raw(`}`)
 	}
 	return w.raw(`]}`)
 }
@@ -98,7 +114,7 @@ func (w writer) id(id ID) writer {
 	return append(w, '"')
 }
 
-func marshal[T Outcome | Result](w writer, value *T) writer {
+func marshal[T Outcome | Problem | Result](w writer, value *T) writer {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err) // every text in a wire value has been checked or clipped

@@ -33,6 +33,10 @@ func TestDirectWritingAgreesWithTheTags(t *testing.T) {
 			}
 			result.Outcomes = append(result.Outcomes, pick(random, committed, Outcome{Key: text(), Status: Parked, Error: &Problem{Code: name()}}))
 		}
+		if result.Outcomes == nil {
+			result.Handled = &Handled{text(), Parked, random.IntN(2) == 0, pick(random, nil, &Problem{Code: name()}),
+				[]Effect{{name(), id, name(), text()}, {name(), id, name(), text()}}[random.IntN(3):]}
+		}
 		if want, err := json.Marshal(event); err != nil || string(event.AppendJSON(nil)) != string(want) {
 			t.Fatalf("%v\ngot  %s\nwant %s", err, event.AppendJSON(nil), want)
 		}

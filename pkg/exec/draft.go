@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/internal/decision"
@@ -39,8 +40,10 @@ type draft struct {
 
 func (e *Executor) newDraft(ctx context.Context, inputs []*Input) *draft {
 	e.cache.drafts++
-	spare := e.spare
-	e.spare = CommitBundle{}
+	var spare CommitBundle
+	if last := len(e.spares) - 1; last >= 0 {
+		spare, e.spares = e.spares[last], slices.Delete(e.spares, last, last+1)
+	}
 	return &draft{
 		Executor: e, ctx: ctx, number: e.cache.drafts, inputs: inputs, reader: e.config.Store,
 		bundle:  CommitBundle{ID: rand.Int64(), Outputs: spare.Outputs[:0], Events: spare.Events[:0]},

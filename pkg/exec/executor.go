@@ -18,7 +18,7 @@ const (
 	maxBundleBytes  = 16 << 20 // of outputs
 	maxDecideTime   = 250 * time.Millisecond
 	maxFlights      = 3
-	defaultOverlap  = 256
+	defaultOverlap  = 1024
 
 	// After a conflict, bundles lock their streams first until this many in a row have found
 	// none changed by someone else.
@@ -63,8 +63,8 @@ type Executor struct {
 
 	// The rest belongs to Run's goroutine.
 	firstLane int
-	spare     CommitBundle // the buffers of one that has committed, for the next
-	flights   []*flight    // oldest first
+	spares    []CommitBundle // the buffers of those that have committed, for the next
+	flights   []*flight      // oldest first
 	cache     cache
 	unit      decision.Unit
 	limit     int   // of the next bundle's inputs
@@ -147,7 +147,7 @@ func (e *Executor) shouldLaunch() bool {
 		return e.waiting() > 0
 	}
 	next, _ := e.fronts()
-	return e.waiting() >= cmp.Or(e.config.Overlap, defaultOverlap)<<(2*(len(e.flights)-1)) && len(e.flights) < maxFlights &&
+	return e.waiting() >= cmp.Or(e.config.Overlap, defaultOverlap)<<(len(e.flights)-1) && len(e.flights) < maxFlights &&
 		e.locked == 0 && e.flights[0].tx == nil && !next[0].alone
 }
 
@@ -214,7 +214,7 @@ func (e *Executor) retire() {
 	}
 	clear(f.inputs)
 	clear(f.bundle.Events)
-	e.spare = CommitBundle{Outputs: f.bundle.Outputs, Events: f.bundle.Events}
+	e.spares = append(e.spares, CommitBundle{Outputs: f.bundle.Outputs, Events: f.bundle.Events})
 	e.firstLane = 1 - e.firstLane
 	e.flights[0] = nil
 	e.flights = e.flights[1:]

@@ -139,12 +139,12 @@ func TestABundleBuiltOnALoserIsDropped(t *testing.T) {
 	l.Feed(Commands, lab.Turn(add("ours", A, 1)))
 	<-first
 	var records [][]byte
-	for i := range 300 {
+	for i := range 1100 { // enough to start a bundle before the first has committed
 		records = append(records, lab.Turn(add(fmt.Sprint(i), A, 1)))
 	}
 	l.Feed(exec.Partition{Topic: rig.Topics.Commands, Number: 2}, records...) // under another fence
 	l.Quiet()
-	equal(t, l.State(A).Sum, 1301)
+	equal(t, l.State(A).Sum, 2101)
 }
 
 func TestWhatADecisionReadIsGuarded(t *testing.T) {
