@@ -1,10 +1,10 @@
 package occurrence_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"runtime"
-	"slices"
 	"testing"
 	"time"
 
@@ -61,7 +61,7 @@ func TestASlowOccurrenceIsHeldAndDelaysNoOther(t *testing.T) {
 		passed, release := make(chan struct{}, 1), make(chan struct{})
 		l := Start(t, rig.Options{Configure: func(c *exec.Config) {
 			c.Committed = func(b *exec.CommitBundle) {
-				if slices.ContainsFunc(b.Fences, func(f exec.Fence) bool { return f.To == 2 }) {
+				if bytes.Contains(b.Outputs, []byte(`"occurrence_id":"o","outcome"`)) { // the second one's result
 					passed <- struct{}{}
 				}
 			}
@@ -101,7 +101,12 @@ func cancelTimer(s *lab.Stream) error {
 	return nil
 }
 
-func adding(n int) lab.Happen { return executing(A.Do(lab.Add{N: n})).Happen }
+func adding(n int) lab.Happen {
+	return lab.On(func(ctx context.Context, o *occurrence.Occurrence) error {
+		_, err := occurrence.Execute(ctx, A.Do(lab.Add{N: n}), o, "e")
+		return err
+	})
+}
 
 func TestATimerCommitsWithItsDecision(t *testing.T) {
 	l := New(t)
