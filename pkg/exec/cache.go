@@ -2,7 +2,8 @@ package exec
 
 import "github.com/onceward/onceward/internal/decision"
 
-const cacheBudget = 96 << 20
+// A larger cache would leave the collector too little room under the default memory limit.
+const cacheBudget = 48 << 20
 
 // A stream is a row as the executor believes it to be once the bundles in flight have committed.
 // The belief is never trusted: whatever a decision reads is guarded by its version.
