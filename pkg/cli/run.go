@@ -22,7 +22,7 @@ func (runCommand) Run(a *app) error { return a.process(a.config()) }
 func (a *app) process(config processor.Config) error {
 	if !isSet("GOGC") && !isSet("GOMEMLIMIT") {
 		debug.SetGCPercent(400)
-		debug.SetMemoryLimit(440 << 20)
+		debug.SetMemoryLimit(400 << 20)
 	}
 	return processor.Run(a.ctx, config, a.domains...)
 }
