@@ -149,14 +149,7 @@ func TestThroughPgBouncerInTransactionMode(t *testing.T) {
 	s.exec(`DROP SCHEMA ` + s.config.Name + ` CASCADE`) // migrations go through it too
 	frozen := s.start()
 
-	m := &model{cents: map[string]int64{}, events: map[string]int64{}, refused: map[string]bool{}}
-	for i := range wallets {
-		name := fmt.Sprint(i)
-		m.add(name, "open-"+name, "open", `{"currency":"EUR"}`)
-		m.add(name, "fund-"+name, "deposit", `{"amount":"10000000"}`)
-		m.post(name, 0)
-		m.post(name, 1e9)
-	}
+	m := newModel(wallets)
 	s.kcat("murmur2_random", m.lines)
 	s.drain()
 	m.draw(rand.New(rand.NewPCG(3, 0)), wallets, commands)

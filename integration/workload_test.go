@@ -60,6 +60,19 @@ type model struct {
 	lines   []string
 }
 
+// newModel starts with the lines that open and fund its wallets.
+func newModel(wallets int) *model {
+	m := &model{cents: map[string]int64{}, events: map[string]int64{}, refused: map[string]bool{}}
+	for i := range wallets {
+		name := fmt.Sprint(i)
+		m.add(name, "open-"+name, "open", `{"currency":"EUR"}`)
+		m.add(name, "fund-"+name, "deposit", `{"amount":"10000000"}`)
+		m.post(name, 0)
+		m.post(name, 1e9)
+	}
+	return m
+}
+
 func (m *model) add(from, key, command, payload string) {
 	m.lines = append(m.lines, "acme/wallet/"+from+" "+string(wallet(key, from, command, payload)))
 }
@@ -100,14 +113,7 @@ func TestAWorkloadSurvivesKill9ExactlyOnce(t *testing.T) {
 	const wallets, commands = 200, 40000
 	s := newSite(t)
 	instances := []*process{s.start(), s.start()}
-	m := &model{cents: map[string]int64{}, events: map[string]int64{}, refused: map[string]bool{}}
-	for i := range wallets {
-		name := fmt.Sprint(i)
-		m.add(name, "open-"+name, "open", `{"currency":"EUR"}`)
-		m.add(name, "fund-"+name, "deposit", `{"amount":"10000000"}`)
-		m.post(name, 0)
-		m.post(name, 1e9)
-	}
+	m := newModel(wallets)
 	s.kcat("murmur2_random", m.lines)
 	sent := len(await[envelope.Result](s, s.Results, len(m.lines), nil))
 	m.lines = nil

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/pkg/envelope"
@@ -65,7 +64,7 @@ func (r *Relay) Run(ctx context.Context, owns func(context.Context) (bool, error
 // session ships with one Kafka client until anything fails. A client is never used after an error:
 // its transaction may have ended either way, and only fencing it and reading the checkpoint tells.
 func (r *Relay) session(ctx context.Context, owns func(context.Context) (bool, error)) error {
-	var ends endCounter
+	var ends endWatch
 	client, err := kgo.NewClient(slices.Concat(r.Kafka, []kgo.Opt{
 		kgo.WithHooks(&ends), kgo.TransactionalID(r.TransactionalID), kgo.TransactionTimeout(kafkaTimeout),
 		kgo.RecordPartitioner(partitioner{r.Topic}), kgo.MaxBufferedRecords(1 << 20), kgo.ProducerLinger(5 * time.Millisecond),
@@ -102,11 +101,11 @@ func (r *Relay) session(ctx context.Context, owns func(context.Context) (bool, e
 // it would commit part of the next shipment, unless a new session's epoch has fenced it.
 var errEndUnanswered = errors.New("the end of a transaction had to be sent again")
 
-type endCounter struct{ unanswered atomic.Int32 }
+type endWatch struct{ unanswered atomic.Bool }
 
-func (c *endCounter) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+func (c *endWatch) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
 	if key == kmsg.EndTxn.Int16() && e2e.Err() != nil {
-		c.unanswered.Add(1)
+		c.unanswered.Store(true)
 	}
 }
 
@@ -119,7 +118,7 @@ func fence(ctx context.Context, client *kgo.Client) error {
 	return nil
 }
 
-func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endCounter, shipments int64) error {
+func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endWatch, shipments int64) error {
 	for wait, open := time.Duration(0), true; ctx.Err() == nil; {
 		select {
 		case <-r.Wake:
@@ -144,7 +143,7 @@ func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endCounte
 			if err == nil {
 				err = r.finish(ctx, checkpoint)
 			}
-			if err == nil && ends.unanswered.Load() > 0 {
+			if err == nil && ends.unanswered.Load() {
 				err = errEndUnanswered
 			}
 			if err != nil {
@@ -191,7 +190,7 @@ func (r *Relay) ship(ctx context.Context, client *kgo.Client, shipment int64, se
 	for _, segment := range segments {
 		checkpoint.Segments = append(checkpoint.Segments, segment.ID)
 		if err := envelope.ReadMessages(segment.Messages, func(m envelope.Message) {
-			client.Produce(ctx, Record(m), failure.Promise())
+			client.Produce(ctx, recordOf(m), failure.Promise())
 		}); err != nil {
 			return checkpoint, fmt.Errorf("segment %d: %w", segment.ID, err)
 		}
@@ -216,8 +215,7 @@ func (r *Relay) finish(ctx context.Context, checkpoint Checkpoint) error {
 	return err
 }
 
-// Record returns a message as a record to produce.
-func Record(m envelope.Message) *kgo.Record {
+func recordOf(m envelope.Message) *kgo.Record {
 	record := &kgo.Record{Topic: m.Topic, Key: m.Key, Value: m.Value}
 	for _, h := range m.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader(h))

@@ -39,16 +39,15 @@ func Open(ctx context.Context, config Config, domains ...domain.Domain) (*Deploy
 	return d, nil
 }
 
-func connect(ctx context.Context, config Config, domains []domain.Domain, prepare ...func(*plan) error) (*Deployment, error) {
+func connect(ctx context.Context, config Config, domains []domain.Domain) (*Deployment, error) {
 	p, err := config.plan(domains)
-	for _, step := range prepare {
-		if err == nil {
-			err = step(p)
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
+	return p.connect(ctx)
+}
+
+func (p *plan) connect(ctx context.Context) (_ *Deployment, err error) {
 	d := &Deployment{plan: p}
 	if d.Store, err = pgstore.Open(ctx, p.DatabaseURL, p.Name, p.catalog); errors.Is(err, pgstore.ErrBadURL) {
 		return nil, &ConfigError{err}

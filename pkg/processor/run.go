@@ -44,7 +44,14 @@ func Run(ctx context.Context, config Config, domains ...domain.Domain) error {
 }
 
 func run(ctx context.Context, config Config, domains []domain.Domain) error {
-	d, err := connect(ctx, config, domains, (*plan).bindExternals)
+	p, err := config.plan(domains)
+	if err != nil {
+		return err
+	}
+	if err := p.bindExternals(); err != nil {
+		return err
+	}
+	d, err := p.connect(ctx)
 	if err != nil {
 		return err
 	}
