@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -60,6 +61,8 @@ type wireTurn struct {
 	Batches []wireBatch `json:"batches"`
 }
 
+var wireTurns = sync.Pool{New: func() any { return new(wireTurn) }}
+
 type wireBatch struct {
 	Batch
 	Command
@@ -68,8 +71,12 @@ type wireBatch struct {
 // DecodeTurn reads a record's value. With a problem, the turn holds whatever could be read
 // to address the answer.
 func DecodeTurn(value []byte) (Turn, *Problem) {
-	var wire wireTurn
-	problem := unmarshalRecord(value, &wire)
+	wire := wireTurns.Get().(*wireTurn)
+	defer func() {
+		*wire = wireTurn{}
+		wireTurns.Put(wire)
+	}()
+	problem := unmarshalRecord(value, wire)
 	if problem == nil {
 		problem = wire.normalize()
 	}

@@ -14,8 +14,9 @@ import (
 
 // A Store keeps the segments until they are published.
 type Store interface {
-	// Pending reads, from one snapshot, the oldest segments up to about maxBytes.
-	Pending(ctx context.Context, maxSegments, maxBytes int) (Pending, error)
+	// Pending reads, from one snapshot, the oldest segments up to about maxBytes. Their messages
+	// go into buffer while they fit.
+	Pending(ctx context.Context, maxSegments, maxBytes int, buffer []byte) (Pending, error)
 	// Standing reads, from one snapshot, how far the store is and how many of these segments it has.
 	Standing(ctx context.Context, segments []int64) (Standing, error)
 	// Shipped deletes a checkpoint's segments and counts its shipment, together. It returns

@@ -119,6 +119,7 @@ func fence(ctx context.Context, client *kgo.Client) error {
 }
 
 func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endWatch, shipments int64) error {
+	var memory shipmentMemory
 	for wait, open := time.Duration(0), true; ctx.Err() == nil; {
 		select {
 		case <-r.Wake:
@@ -130,7 +131,7 @@ func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endWatch,
 		if wait == 0 {
 			r.awaitMarkers(ctx, client)
 		}
-		pending, err := r.Store.Pending(ctx, maxShipmentSegments, maxShipmentBytes)
+		pending, err := r.Store.Pending(ctx, maxShipmentSegments, maxShipmentBytes, memory.messages)
 		if err != nil {
 			return err
 		}
@@ -139,7 +140,7 @@ func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endWatch,
 		}
 		if wait = min(max(wait+wait/2, minPoll), maxPoll); len(pending.Segments) > 0 {
 			shipments, wait = shipments+1, 0
-			checkpoint, err := r.ship(ctx, client, shipments, pending.Segments)
+			checkpoint, err := r.ship(ctx, client, shipments, pending.Segments, &memory)
 			if err == nil {
 				err = r.finish(ctx, checkpoint)
 			}
@@ -176,7 +177,7 @@ func (r *Relay) awaitMarkers(ctx context.Context, client *kgo.Client) {
 	}
 }
 
-func (r *Relay) ship(ctx context.Context, client *kgo.Client, shipment int64, segments []Segment) (Checkpoint, error) {
+func (r *Relay) ship(ctx context.Context, client *kgo.Client, shipment int64, segments []Segment, memory *shipmentMemory) (Checkpoint, error) {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	// Flush alone would wait for ever on a record whose broker has gone.
@@ -190,7 +191,7 @@ func (r *Relay) ship(ctx context.Context, client *kgo.Client, shipment int64, se
 	for _, segment := range segments {
 		checkpoint.Segments = append(checkpoint.Segments, segment.ID)
 		if err := envelope.ReadMessages(segment.Messages, func(m envelope.Message) {
-			client.Produce(ctx, recordOf(m), failure.Promise())
+			client.Produce(ctx, memory.record(m), failure.Promise())
 		}); err != nil {
 			return checkpoint, fmt.Errorf("segment %d: %w", segment.ID, err)
 		}
@@ -204,6 +205,7 @@ func (r *Relay) ship(ctx context.Context, client *kgo.Client, shipment int64, se
 	if err := errors.Join(client.Flush(ctx), failure.Err()); err != nil {
 		return checkpoint, err
 	}
+	memory.recycle(segments)
 	return checkpoint, client.EndTransaction(ctx, kgo.TryCommit)
 }
 
@@ -213,14 +215,6 @@ func (r *Relay) finish(ctx context.Context, checkpoint Checkpoint) error {
 		return r.halt(ctx, fmt.Sprintf("shipment %d was published, but Postgres has since lost a commit that was in it", checkpoint.Shipment))
 	}
 	return err
-}
-
-func recordOf(m envelope.Message) *kgo.Record {
-	record := &kgo.Record{Topic: m.Topic, Key: m.Key, Value: m.Value}
-	for _, h := range m.Headers {
-		record.Headers = append(record.Headers, kgo.RecordHeader(h))
-	}
-	return record
 }
 
 // partitioner hashes keys as Java does, and keeps checkpoints on partition 0 even if someone

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"sync"
@@ -30,16 +31,18 @@ const (
 		WHERE p.topic = ANY(ARRAY[f.topic]) AND p.partition = ANY(ARRAY[f.partition])
 			AND p.epoch = f.epoch AND (f.next = 0 OR p.next_offset = f.previous)`
 
-	streamArrays = `$1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::int[], $6::int[], $7::json[], $8::bool[], $9::bigint[], $10::bigint[], $11::uuid[]`
+	// In a select list, unlike in FROM, unnest does not store its rows first.
+	streamRows = `SELECT unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bigint[]), unnest($4::text[]), unnest($5::int[]), unnest($6::int[]),
+		unnest($7::json[]), unnest($8::bool[]), unnest($9::bigint[]), unnest($10::bigint[]), unnest($11::uuid[])`
 	streamFields = `id, version, revision, kind, state_version, state_layout, state, completed, queue_head, queue_tail, card`
 
 	updateStreams = `UPDATE @.streams s
 		SET version = u.version, revision = u.revision, kind = u.kind, state_version = u.state_version, state_layout = u.state_layout,
 			state = u.state, completed = u.completed, queue_head = u.queue_head, queue_tail = u.queue_tail, card = u.card
-		FROM unnest(` + streamArrays + `) u(` + streamFields + `)
+		FROM (` + streamRows + `) u(` + streamFields + `)
 		WHERE s.id = ANY(ARRAY[u.id]) AND s.version = u.version - 1`
-	insertStreams = `INSERT INTO @.streams (` + streamFields + `, account_id, name, internal)
-		SELECT * FROM unnest(` + streamArrays + `, $12::text[], $13::text[], $14::bool[])`
+	insertStreams = `INSERT INTO @.streams (` + streamFields + `, account_id, name, internal) ` +
+		streamRows + `, unnest($12::text[]), unnest($13::text[]), unnest($14::bool[])`
 	guardStreams = `SELECT FROM unnest($1::bigint[], $2::bigint[]) g(id, seen), LATERAL (
 		SELECT FROM @.streams WHERE id = g.id AND version = g.seen LIMIT 1 FOR SHARE) s`
 	guardHeld = `SELECT FROM unnest($1::uuid[], $2::bigint[]) g(id, seen), LATERAL (
@@ -53,7 +56,10 @@ const (
 	insertSegment = `INSERT INTO @.outbox (id, size, messages) VALUES ($1, $2, $3)`
 )
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// commitBuffers are kept from one commit for another.
+type commitBuffers struct{ segment, rows []byte }
+
+var spareBuffers = sync.Pool{New: func() any { return new(commitBuffers) }}
 
 // Commit implements exec.Store.
 func (s *Store) Commit(ctx context.Context, bundle *exec.CommitBundle) error {
@@ -68,13 +74,12 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) (err error) 
 	defer t.Rollback()
 	ctx, cancel := context.WithTimeout(ctx, opTimeout)
 	defer cancel()
-	segment := buffers.Get().(*[]byte)
-	defer buffers.Put(segment)
-	*segment = s2.Encode(slices.Grow((*segment)[:0], s2.MaxEncodedLen(len(bundle.Outputs))), bundle.Outputs)
-	t.buffer = buffers.Get().(*[]byte)
+	buffers := spareBuffers.Get().(*commitBuffers)
+	buffers.segment = s2.Encode(slices.Grow(buffers.segment[:0], s2.MaxEncodedLen(len(bundle.Outputs))), bundle.Outputs)
+	t.buffer = &buffers.rows
 	defer func() {
-		if err == nil { // after a failed COPY, pgx may still be reading it
-			buffers.Put(t.buffer)
+		if err == nil { // after a failed COPY, pgx may still be reading the rows
+			spareBuffers.Put(buffers)
 		}
 	}()
 
@@ -94,7 +99,7 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) (err error) 
 	b.writeDeadLetters(bundle.At, bundle.DeadLetters)
 	// Last, with the streams locked: a bundle that depends on this one gets a later place.
 	if len(bundle.Outputs) > 0 {
-		b.add(insertSegment, bundle.ID, len(bundle.Outputs), *segment)
+		b.add(insertSegment, bundle.ID, len(bundle.Outputs), buffers.segment)
 	}
 	b.Queue("COMMIT")
 	return b.send(ctx, t.conn)
@@ -172,12 +177,31 @@ func (t *tx) copyRows(ctx context.Context, bundle *exec.CommitBundle) error {
 }
 
 func (t *tx) copyEntries(ctx context.Context, entries []*exec.Entry, bundleID int64) error {
-	slices.SortFunc(entries, func(a, b *exec.Entry) int { return compareNames(a.Key, b.Key) })
-	rows, err := t.newRows().entries(entries, bundleID, t.store.commands)
+	rows, err := t.newRows().entries(inKeyOrder(entries), bundleID, t.store.commands)
 	if err != nil {
 		return fmt.Errorf("%w: %w", exec.ErrUnstorable, err)
 	}
 	return t.copy(ctx, copyEntries, rows)
+}
+
+// inKeyOrder sorts on each key's first bytes, kept side by side, and follows its pointer only on a tie.
+func inKeyOrder(entries []*exec.Entry) []*exec.Entry {
+	type prefixed struct {
+		prefix uint64
+		*exec.Entry
+	}
+	keys := column(entries, func(e *exec.Entry) prefixed {
+		var first [8]byte
+		copy(first[:], e.Key.Name)
+		return prefixed{binary.BigEndian.Uint64(first[:]), e}
+	})
+	slices.SortFunc(keys, func(a, b prefixed) int {
+		if a.prefix != b.prefix {
+			return cmp.Compare(a.prefix, b.prefix)
+		}
+		return compareKeys(a.Key, b.Key)
+	})
+	return column(keys, func(k prefixed) *exec.Entry { return k.Entry })
 }
 
 // changeEntries replaces entries that were not final. Their streams' versions guard them.

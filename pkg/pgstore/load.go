@@ -42,7 +42,7 @@ func (b *batch) load(ctx context.Context, from sender, streams string, q exec.Qu
 		collect(b, &snapshot.Streams, scanStream, streams, append(nameColumns(q.Streams), b.store.schema+".stream_ids")...)
 	}
 	if len(q.Keys) > 0 {
-		slices.SortFunc(q.Keys, compareNames)
+		slices.SortFunc(q.Keys, compareKeys)
 		collect(b, &snapshot.Entries, scanEntry, readEntries, nameColumns(slices.Compact(q.Keys))...)
 	}
 	if len(q.Held) > 0 {

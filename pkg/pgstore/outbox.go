@@ -25,7 +25,7 @@ const (
 )
 
 // Pending implements outbox.Store.
-func (s *Store) Pending(ctx context.Context, maxSegments, maxBytes int) (pending outbox.Pending, err error) {
+func (s *Store) Pending(ctx context.Context, maxSegments, maxBytes int, buffer []byte) (pending outbox.Pending, err error) {
 	var (
 		id         pgtype.Int8
 		compressed pgtype.DriverBytes
@@ -37,7 +37,7 @@ func (s *Store) Pending(ctx context.Context, maxSegments, maxBytes int) (pending
 			if !id.Valid {
 				return nil
 			}
-			messages, err := s2.Decode(nil, compressed)
+			messages, err := s2.Decode(buffer[min(size, len(buffer)):], compressed)
 			pending.Segments, size = append(pending.Segments, outbox.Segment{ID: id.Int64, Messages: messages}), size+len(messages)
 			return err
 		})

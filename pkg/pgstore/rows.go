@@ -102,7 +102,7 @@ func nullableID(id envelope.ID) pgtype.UUID {
 	return pgtype.UUID{Bytes: id, Valid: id != envelope.ID{}}
 }
 
-// compareNames is the one order in which every instance locks streams and inserts keys.
+// compareNames is the one order in which every instance locks streams.
 func compareNames(a, b exec.Name) int {
 	if order := cmp.Or(strings.Compare(a.Account, b.Account), strings.Compare(a.Name, b.Name)); order != 0 || a.Internal == b.Internal {
 		return order
@@ -110,6 +110,14 @@ func compareNames(a, b exec.Name) int {
 		return 1
 	}
 	return -1
+}
+
+// compareKeys is the order of the journal's index.
+func compareKeys(a, b exec.Name) int {
+	if order := strings.Compare(a.Name, b.Name); order != 0 {
+		return order
+	}
+	return compareNames(a, b)
 }
 
 func nameColumns(names []exec.Name) []any {

@@ -70,7 +70,7 @@ func TestConformance(t *testing.T) {
 				return taken[0].Position
 			},
 			Outputs: func() (messages []envelope.Message) {
-				pending, err := s.Pending(t.Context(), 100, 1<<20)
+				pending, err := s.Pending(t.Context(), 100, 1<<20, nil)
 				must(t, err)
 				for _, segment := range pending.Segments {
 					must(t, envelope.ReadMessages(segment.Messages, func(m envelope.Message) { messages = append(messages, m) }))
