@@ -20,6 +20,10 @@ const (
 	pollRecords  = 4096
 	fetchBytes   = 4 << 20
 	copyInterval = 500 * time.Millisecond
+
+	// Under a steady, heavy load a commit takes tens of milliseconds. Fetching each producer's batch as it
+	// arrives would gain nothing then, and costs the broker as much as taking it did.
+	busyPoll, busyPause = 24, 5 * time.Millisecond
 )
 
 // A session is one membership of the group.
@@ -94,6 +98,9 @@ func (s *session) poll() {
 		s.client.AllowRebalance()
 		if err := s.Deliver(s.ctx, inputs); err != nil {
 			s.end(err)
+		}
+		if len(inputs) >= busyPoll && len(inputs) < pollRecords/4 {
+			time.Sleep(busyPause)
 		}
 	}
 }

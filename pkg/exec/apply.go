@@ -18,29 +18,31 @@ var errNotAlone = errors.New("a transactional handler needs a bundle of its own"
 
 // runUnit decides a unit and applies it. With an error, it has changed nothing.
 func (d *draft) runUnit(request decision.Request, addressed *stream, entries []*Entry, decide func() error) (verdict error) {
-	attempt := func(ctx context.Context) error {
-		d.running.Store(d.current)
-		defer d.running.Store(nil)
-		d.unit.Begin(ctx, d.config.Catalog, d, request)
-		if err := decide(); err != nil {
-			return err
-		}
-		return d.apply(addressed, entries)
-	}
 	if d.current.blame != nil && d.current.units >= d.current.spared {
 		return d.current.blame
 	}
 	d.current.units++
 	switch request.Now = d.bundle.At; {
 	case !request.Transactional:
-		return attempt(d.ctx)
+		return d.attempt(d.ctx, request, addressed, entries, decide)
 	case !d.current.alone:
 		d.current.alone, d.err = true, errNotAlone
 		return d.err
 	}
-	verdict, err := d.tx.Lend(d.ctx, attempt)
+	lent := request // only this copy moves to the heap
+	verdict, err := d.tx.Lend(d.ctx, func(ctx context.Context) error { return d.attempt(ctx, lent, addressed, entries, decide) })
 	d.err = cmp.Or(d.err, err)
 	return cmp.Or(d.err, verdict)
+}
+
+func (d *draft) attempt(ctx context.Context, request decision.Request, addressed *stream, entries []*Entry, decide func() error) error {
+	d.running.Store(d.current)
+	defer d.running.Store(nil)
+	d.unit.Begin(ctx, d.config.Catalog, d, request)
+	if err := decide(); err != nil {
+		return err
+	}
+	return d.apply(addressed, entries)
 }
 
 // apply makes the unit's writes part of the bundle, and completes the entries of its commands.
@@ -111,7 +113,8 @@ func (e *Entry) detail() *Detail {
 // publishUnit adds the unit's events and messages, and fails if one would not fit its topic.
 func (d *draft) publishUnit(entries []*Entry) error {
 	u, b := &d.unit, &d.bundle
-	limit, lead := len(b.Outputs)+maxUnitBytes, entries[0].Key.CommandID()
+	limit := len(b.Outputs) + maxUnitBytes
+	var causes [2]envelope.Cause
 	publish := func(m envelope.Message) error {
 		if size, fits := m.Size(), d.config.Topics.MaxBytes[m.Topic]; size > fits {
 			return fmt.Errorf("an output of %d bytes is too large for topic %s, which takes %d", size, m.Topic, fits)
@@ -125,11 +128,11 @@ func (d *draft) publishUnit(entries []*Entry) error {
 		cause := entries[e.Command]
 		row := Event{
 			StreamID: d.stream(Name{Account: u.Account, Name: e.View.Name}).ID, Revision: e.View.Base.Revision + 1, Index: e.Index,
-			ID: envelope.EventID(lead, i), Type: e.Type.Name, Version: e.Type.Version, Payload: e.Payload,
+			ID: d.ids.eventID(entries[0].Key, i), Type: e.Type.Name, Version: e.Type.Version, Payload: e.Payload,
 			At: b.At, Key: cause.Key, Nested: e.Nested, Stream: e.View.Name,
 		}
 		b.Events = append(b.Events, row)
-		wire := row.wire(cause, d.at)
+		wire := row.wire(cause, d.ids.commandID(cause.Key), d.at, causes[:0])
 		d.scratch = wire.AppendJSON(d.scratch[:0])
 		if err := publish(envelope.Message{
 			Topic: d.config.Topics.Events, Key: envelope.StreamKey(u.Account, e.View.Name), Value: d.scratch,

@@ -141,7 +141,7 @@ func (t *turn) decideBatch(b *batch) error {
 			return fmt.Errorf("%s: %w", b.Commands[i].Type, decision.ErrNewer)
 		}
 		key := b.entries[i].Key
-		if err := t.unit.Run(i, key.Name, key.CommandID(), b.Stream, c.CommandType, c.Value); err != nil {
+		if err := t.unit.Run(i, key.Name, t.ids.commandID(key), b.Stream, c.CommandType, c.Value); err != nil {
 			return err
 		}
 	}
@@ -207,7 +207,7 @@ func (t *turn) journal(b *batch) envelope.Status {
 
 func (t *turn) report(b *batch, replayed bool) envelope.Status {
 	for _, entry := range b.entries {
-		outcome := entry.Outcome(b.Stream)
+		outcome := entry.outcome(b.Stream, &t.ids)
 		outcome.Replayed = replayed
 		t.outcomes = append(t.outcomes, outcome)
 	}

@@ -71,6 +71,31 @@ func (n Name) CommandID() envelope.ID {
 	return envelope.Derive("command", n.Account, n.Name)
 }
 
+// An idMemo keeps the last command's ids. Deciding it, publishing its events and answering it all
+// need them, and each is a hash.
+type idMemo struct {
+	key            Name
+	command, event envelope.ID // its first
+}
+
+func (m *idMemo) commandID(key Name) envelope.ID {
+	if m.key != key || m.command == (envelope.ID{}) {
+		*m = idMemo{key: key, command: key.CommandID()}
+	}
+	return m.command
+}
+
+func (m *idMemo) eventID(key Name, n int) envelope.ID {
+	command := m.commandID(key)
+	if n > 0 {
+		return envelope.EventID(command, n)
+	}
+	if m.event == (envelope.ID{}) {
+		m.event = envelope.EventID(command, 0)
+	}
+	return m.event
+}
+
 // A Stream is the row of a stream or of a unique claim.
 type Stream struct {
 	Name
@@ -154,16 +179,17 @@ type DeadLetter struct {
 }
 
 // Outcome returns what the entry tells a sender.
-func (e *Entry) Outcome(stream string) envelope.Outcome {
+func (e *Entry) Outcome(stream string) envelope.Outcome { return e.outcome(stream, new(idMemo)) }
+
+func (e *Entry) outcome(stream string, ids *idMemo) envelope.Outcome {
 	o := envelope.Outcome{Key: e.Key.Name, Stream: stream, Status: e.Status, Final: e.Status.Final()}
 	if e.Status == envelope.Committed || e.Status == envelope.RevisionConflict {
 		o.Revision = &e.Revision
 	}
 	if e.Events > 0 {
-		command := e.Key.CommandID()
 		o.EventIDs = make([]envelope.ID, e.Events)
 		for i := range o.EventIDs {
-			o.EventIDs[i] = envelope.EventID(command, i)
+			o.EventIDs[i] = ids.eventID(e.Key, i)
 		}
 	}
 	if e.Detail != nil {
@@ -180,7 +206,7 @@ func (e *Entry) Outcome(stream string) envelope.Outcome {
 
 // Wire returns the event as consumers see it, given the entry of the command that emitted it.
 func (e *Event) Wire(cause *Entry) envelope.Event {
-	wire := e.wire(cause, envelope.At(e.At))
+	wire := e.wire(cause, cause.Key.CommandID(), envelope.At(e.At), nil)
 	if first := &wire.Causation[0]; first.OccurrenceCause != nil {
 		first.OccurrenceCause = new(*first.OccurrenceCause)
 		first.EffectKey, _ = uuid.Parse(cause.Key.Name)
@@ -188,9 +214,8 @@ func (e *Event) Wire(cause *Entry) envelope.Event {
 	return wire
 }
 
-func (e *Event) wire(cause *Entry, at envelope.Time) envelope.Event {
-	id := cause.Key.CommandID()
-	causes := make([]envelope.Cause, 0, 1+len(e.Nested))
+// wire appends the event's causation to causes.
+func (e *Event) wire(cause *Entry, id envelope.ID, at envelope.Time, causes []envelope.Cause) envelope.Event {
 	if cause.Detail != nil && cause.Detail.Occurrence != nil {
 		causes = append(causes, envelope.Cause{Type: "occurrence", OccurrenceCause: cause.Detail.Occurrence})
 	}

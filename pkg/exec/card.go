@@ -85,16 +85,41 @@ func (d *draft) closeCard(s *stream, state CardState, actor string) {
 	s.Card, s.changed = envelope.ID{}, true
 }
 
+// loadCarded loads, in one trip, what the records behind the cards that were loaded will need.
+func (d *draft) loadCarded() {
+	q := query{draft: d}
+	d.carded = map[envelope.ID]*Input{}
+	for _, in := range d.inputs {
+		for _, c := range in.calls {
+			if id, ok := c.answeredCard(); ok && d.held[id] != nil && d.held[id].row != nil && d.held[id].row.Kind == Carded {
+				d.carded[id] = d.wakeCarded(new(*d.held[id].row), &q)
+			}
+		}
+	}
+	q.Held = nil // those rows themselves
+	d.load(q.Query)
+}
+
+func (d *draft) wakeCarded(row *Held, q *query) *Input {
+	in := &Input{Record: &row.Record, Woken: row}
+	d.Decode(in)
+	in.needs(q)
+	return in
+}
+
 func (d *draft) resumeCarded() {
 	for len(d.closedCards) > 0 && d.err == nil {
 		row := d.readHeld(d.closedCards[0])
 		if d.closedCards = d.closedCards[1:]; row == nil || row.Kind != Carded {
 			continue
 		}
-		in, q := &Input{Record: &row.Record, Woken: row}, query{draft: d}
-		d.Decode(in)
-		in.needs(&q)
-		if d.load(q.Query); d.err == nil {
+		in := d.carded[row.ID]
+		if in == nil || in.Woken.Token != row.Token {
+			q := query{draft: d}
+			in = d.wakeCarded(row, &q)
+			d.load(q.Query)
+		}
+		if d.err == nil {
 			d.runTurn(in)
 		}
 	}

@@ -25,8 +25,13 @@ type draft struct {
 	learned bool  // it read a stream that it had not locked first
 	stale   bool  // someone else had changed a cached stream
 
-	current     *Input        // the one that is running
-	closedCards []envelope.ID // whose records go on once it has run
+	unchecked bool // it takes most keys for new, without a look
+
+	trips, scoutings int // for single streams that no input had declared; to save those
+
+	current     *Input                 // the one that is running
+	closedCards []envelope.ID          // whose records go on once it has run
+	carded      map[envelope.ID]*Input // records whose cards the inputs answer, with all that they need loaded
 
 	fences     map[*Lease]*Fence
 	streams    []*stream // those that were read
@@ -36,17 +41,19 @@ type draft struct {
 	vocabulary decision.Vocabulary
 	scratch    []byte
 	at         envelope.Time // the bundle's, as it is written
+	ids        idMemo
 }
 
 func (e *Executor) newDraft(ctx context.Context, inputs []*Input) *draft {
 	e.cache.drafts++
 	var spare CommitBundle
 	if last := len(e.spares) - 1; last >= 0 {
-		spare, e.spares = e.spares[last], slices.Delete(e.spares, last, last+1)
+		spare = e.spares[last]
+		e.spares = slices.Delete(e.spares, last, last+1)
 	}
 	return &draft{
 		Executor: e, ctx: ctx, number: e.cache.drafts, inputs: inputs, reader: e.config.Store,
-		bundle:  CommitBundle{ID: rand.Int64(), Outputs: spare.Outputs[:0], Events: spare.Events[:0]},
+		bundle:  CommitBundle{ID: rand.Int64(), Outputs: spare.Outputs[:0], Events: spare.Events[:0], Streams: spare.Streams[:0]},
 		fences:  map[*Lease]*Fence{},
 		loaded:  map[Name]*Entry{},
 		entries: make(map[Name]entryChange, len(inputs)),
@@ -71,17 +78,20 @@ func (d *draft) decide() (err error) {
 		}
 		d.reader = d.tx
 	}
-	q := query{draft: d, Query: Query{Keys: make([]Name, 0, len(d.inputs))}}
+	d.unchecked = d.tx == nil && d.novelty.trusted(len(d.inputs))
+	q := query{draft: d}
 	for _, in := range d.inputs {
 		if !in.dropped() && !in.landed {
 			in.needs(&q)
 		}
 	}
-	d.load(q.Query)
+	if d.load(q.Query); !d.unchecked {
+		d.novelty.looked(len(q.Keys), len(d.loaded))
+	}
 	for _, name := range q.Streams {
 		d.cache.streams[name].drafts.declared = d.number
 	}
-	if d.err != nil {
+	if d.loadCarded(); d.err != nil {
 		return d.err
 	}
 	watch := d.config.Suspects.Watch(d.ctx, d.inputs)
@@ -97,6 +107,13 @@ func (d *draft) decide() (err error) {
 		if d.cut = i > 0 && (len(d.bundle.Outputs) > maxBundleBytes || d.config.Now().Sub(began) > maxDecideTime); d.cut {
 			d.inputs = d.inputs[:i]
 			break
+		}
+		if d.trips >= tripsBeforeScouting<<d.scoutings && watch == nil { // a crash in a scout could not be traced
+			d.scoutings++
+			if d.scout(d.inputs[i:]); d.err != nil {
+				return d.err
+			}
+			began, d.trips = d.config.Now(), 0
 		}
 		if _, convicted := watch.Before(in); convicted {
 			in.blame = ErrFatal
@@ -152,7 +169,6 @@ func (d *draft) seal() error {
 	for _, fence := range d.fences {
 		b.Fences = append(b.Fences, *fence)
 	}
-	b.Streams = make([]Stream, 0, len(d.streams))
 	for _, s := range d.streams {
 		if err := d.sealStream(s); err != nil {
 			return err

@@ -90,7 +90,7 @@ func (d *draft) decideEffect(in *Input) (*Entry, *envelope.Outcome, error) {
 	}
 	request := decision.Request{Account: f.Account, Actor: SystemActor, CorrelationID: e.CorrelationID, Effect: !e.Direct, Transactional: e.Type.Transactional}
 	err := d.runUnit(request, s, []*Entry{entry}, func() error {
-		return d.unit.Run(0, entry.Key.Name, entry.Key.CommandID(), e.Call.Stream, e.Type, e.Call.Command)
+		return d.unit.Run(0, entry.Key.Name, d.ids.commandID(entry.Key), e.Call.Stream, e.Type, e.Call.Command)
 	})
 	refusals := decision.Refusals(err)
 	if err != nil && (refusals == nil || e.Direct) {
@@ -98,7 +98,7 @@ func (d *draft) decideEffect(in *Input) (*Entry, *envelope.Outcome, error) {
 	} else if err != nil {
 		entry.Status, entry.Detail.Error = envelope.Rejected, refusalIn(err)
 	}
-	own := entry.Outcome(e.Call.Stream)
+	own := entry.outcome(e.Call.Stream, &d.ids)
 	// What is stored holds no response and no message: either may carry a value.
 	cause.EffectKey = envelope.ID{} // it is the entry's key
 	entry.Detail = &Detail{Occurrence: cause, Receipt: receipt.Text(entry.Type, entry.receiptOutcome(), int(entry.Events), reasons(refusals))}

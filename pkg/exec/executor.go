@@ -18,7 +18,7 @@ const (
 	maxBundleBytes  = 16 << 20 // of outputs
 	maxDecideTime   = 250 * time.Millisecond
 	maxFlights      = 3
-	defaultOverlap  = 1024
+	defaultOverlap  = 192
 
 	// After a conflict, bundles lock their streams first until this many in a row have found
 	// none changed by someone else.
@@ -66,6 +66,7 @@ type Executor struct {
 	spares    []CommitBundle // the buffers of those that have committed, for the next
 	flights   []*flight      // oldest first
 	cache     cache
+	novelty   novelty
 	unit      decision.Unit
 	limit     int   // of the next bundle's inputs
 	locked    int   // how many more bundles lock first
@@ -214,7 +215,8 @@ func (e *Executor) retire() {
 	}
 	clear(f.inputs)
 	clear(f.bundle.Events)
-	e.spares = append(e.spares, CommitBundle{Outputs: f.bundle.Outputs, Events: f.bundle.Events})
+	clear(f.bundle.Streams)
+	e.spares = append(e.spares, CommitBundle{Outputs: f.bundle.Outputs, Events: f.bundle.Events, Streams: f.bundle.Streams})
 	e.firstLane = 1 - e.firstLane
 	e.flights[0] = nil
 	e.flights = e.flights[1:]

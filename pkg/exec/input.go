@@ -247,7 +247,10 @@ func (in *Input) needsTurn(q *query) {
 		q.stream(Name{Account: account, Name: batch.Stream})
 		for _, command := range batch.Commands {
 			key := Name{account, command.Key, in.internal()}
-			if q.Keys = append(q.Keys, key); len(calls) > 0 {
+			if !q.draft.unchecked || !in.insertsItsKey() {
+				q.Keys = append(q.Keys, key)
+			}
+			if len(calls) > 0 {
 				calls[0].needs(q, key)
 				calls = calls[1:]
 			}

@@ -28,6 +28,9 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 	case ctx.Err() != nil, errors.Is(err, errNotAlone):
 	case errors.Is(err, ErrConflict):
 		e.config.Log.Debug("deciding a bundle again", "inputs", len(failed.inputs), "cause", err)
+		if failed.unchecked {
+			e.novelty.misled()
+		}
 		if failed.tx != nil && !failed.learned {
 			e.limit = max(1, len(failed.inputs)/2)
 		}

@@ -61,6 +61,7 @@ func (d *draft) stream(name Name) *stream {
 		q := query{draft: d}
 		q.stream(name)
 		d.load(q.Query)
+		d.trips++
 		s = d.cache.streams[name]
 	}
 	if s.drafts.read != d.number {
@@ -79,6 +80,11 @@ func (d *draft) Open(account, name string, kind *decision.Kind) (*decision.Base,
 	if d.err != nil {
 		return nil, d.err
 	}
+	return d.open(s, kind)
+}
+
+func (d *draft) open(s *stream, kind *decision.Kind) (*decision.Base, error) {
+	name := s.Name.Name
 	if s.base.Revision, s.base.Completed = s.Revision, s.Completed; kind == nil {
 		return &s.base, nil
 	}
@@ -124,11 +130,17 @@ func (d *draft) stateOf(s *stream, kind *decision.Kind) (decision.State, error) 
 }
 
 // Holder implements decision.World.
-func (d *draft) Holder(account, claim string) (holder string, err error) {
+func (d *draft) Holder(account, claim string) (string, error) {
 	s := d.stream(Name{Account: account, Name: claim, Internal: true})
-	if d.err != nil || s.State == nil {
+	if d.err != nil {
 		return "", d.err
 	}
-	err = json.Unmarshal(s.State, &holder)
+	return s.holder()
+}
+
+func (s *stream) holder() (holder string, err error) {
+	if s.State != nil {
+		err = json.Unmarshal(s.State, &holder)
+	}
 	return holder, err
 }

@@ -1,0 +1,114 @@
+package exec_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/onceward/onceward/internal/lab"
+	. "github.com/onceward/onceward/internal/lab/labtest"
+	"github.com/onceward/onceward/internal/memstore"
+	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/pkg/domain"
+	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/exec"
+)
+
+// A tripCounter counts the trips to a store, and the keys that they look up.
+type tripCounter struct {
+	*memstore.Store
+	trips, keys atomic.Int64
+}
+
+func (c *tripCounter) Load(ctx context.Context, q exec.Query) (exec.Snapshot, error) {
+	c.trips.Add(1)
+	c.keys.Add(int64(len(q.Keys)))
+	return c.Store.Load(ctx, q)
+}
+
+func counted(t *testing.T) (Lab, *tripCounter) {
+	store := &tripCounter{Store: memstore.New()}
+	return Start(t, rig.Options{Store: store.Store, Configure: func(c *exec.Config) { c.Store = store }}, lab.Domain()), store
+}
+
+// feed runs n records together, and returns their first results.
+func feed(l Lab, n int, record func(i int) []byte) []envelope.Result {
+	records := make([][]byte, n)
+	for i := range records {
+		records[i] = record(i)
+	}
+	before := len(l.Store.Outputs())
+	first := l.Feed(Commands, records...)[0]
+	l.Quiet()
+	var results []envelope.Result
+	for _, m := range l.Store.Outputs()[before:] {
+		var result envelope.Result
+		if m.Topic == rig.Topics.Results && envelope.Unmarshal(m.Value, &result) == nil && result.Source.Offset >= first.Offset {
+			results = append(results, result)
+		}
+	}
+	return results
+}
+
+func tally(results []envelope.Result) map[string]int {
+	counts := map[string]int{}
+	for _, result := range results {
+		counts[lab.Brief(result)]++
+	}
+	return counts
+}
+
+func own(i int) lab.Ref { return lab.Ref(fmt.Sprint("s", i)) }
+
+func TestAKnownKeyIsFoundAfterALongRunOfNewOnes(t *testing.T) {
+	l, store := counted(t)
+	fresh := func(from int) func(int) []byte {
+		return func(i int) []byte { return lab.Turn(add(fmt.Sprint("k", from+i), own(from+i), 1)) }
+	}
+	feed(l, 33000, fresh(0))
+	store.keys.Store(0)
+	equal(t, tally(feed(l, 2000, fresh(33000))), map[string]int{"committed@1": 2000})
+	equal(t, store.keys.Load(), 0)
+
+	equal(t, tally(feed(l, 2000, func(i int) []byte {
+		switch i {
+		case 700:
+			return fresh(0)(7)
+		case 1400:
+			return lab.Turn(add("k8", own(8), 99))
+		}
+		return fresh(35000)(i)
+	})), map[string]int{"committed@1": 1998, "committed@1*": 1, "idempotency_mismatch": 1})
+	l.Added(own(7), 1)
+	l.Added(own(8), 1)
+}
+
+func TestClaimsShareTrips(t *testing.T) {
+	l, store := counted(t)
+	claim := lab.Do(func(s *lab.Stream) error {
+		_, n, _ := strings.Cut(s.Key(), "-")
+		return errors.Join(s.Claim("email", n), s.Claim("phone", n), s.Emit(lab.Added{N: 1}))
+	})
+	equal(t, tally(feed(l, 1000, func(i int) []byte { return lab.Record(fmt.Sprint(i, "-", i%900), own(i).Do(claim)) })),
+		map[string]int{"committed@1": 900, "rejected:already_claimed": 100})
+	if trips := store.trips.Load(); trips > 100 {
+		t.Fatalf("2,000 claims took %d trips", trips)
+	}
+}
+
+func TestAnswersToCardsShareTrips(t *testing.T) {
+	l, store := counted(t)
+	ask := lab.Do(func(s *lab.Stream) error {
+		return errors.Join(s.Confirm(domain.Card{Summary: "sure?"}), s.Emit(lab.Added{N: 1}))
+	})
+	asked := feed(l, 200, func(i int) []byte { return lab.Record(fmt.Sprint("ask", i), own(i).Do(ask)) })
+	store.trips.Store(0)
+	feed(l, 200, func(i int) []byte {
+		return lab.Record(fmt.Sprint("answer", i), lab.Answer(own(i), asked[i].Outcomes[0].CardID, "confirm"))
+	})
+	equal(t, store.trips.Load(), 2)
+	equal(t, len(l.Events()), 200)
+}
