@@ -7,6 +7,7 @@ import (
 	"log"
 	"runtime"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -61,9 +62,13 @@ func latencies(l *line) (string, error) {
 		if perSecond == halfTopRate {
 			perSecond = max(1, int(top.rate/2))
 		}
-		acked, answered, err := steady(perSecond)
-		if err != nil {
-			return figures, err
+		var acked, answered spells
+		for range l.rig.runs {
+			acks, answers, err := steady(perSecond)
+			if err != nil {
+				return figures, err
+			}
+			acked, answered = append(acked, acks), append(answered, answers)
 		}
 		figures += fmt.Sprintf("; at %d/s %s (the broker's acknowledgement: %s)", perSecond, answered, acked)
 	}
@@ -72,9 +77,23 @@ func latencies(l *line) (string, error) {
 
 type waits []time.Duration
 
+func (w waits) percentile(p int) float64 {
+	return millis(slices.Sorted(slices.Values(w))[(len(w)-1)*p/100])
+}
+
 func (w waits) String() string {
-	sorted, n := slices.Sorted(slices.Values(w)), len(w)
-	return fmt.Sprintf("p50 %.1f ms, p99 %.1f ms, at most %.1f ms", millis(sorted[n/2]), millis(sorted[n*99/100]), millis(sorted[n-1]))
+	return fmt.Sprintf("p50 %.1f ms, p99 %.1f ms, at most %.1f ms", w.percentile(50), w.percentile(99), w.percentile(100))
+}
+
+// spells are the waits of several runs at one rate.
+type spells []waits
+
+func (s spells) String() string {
+	var p50, p99 []float64
+	for _, w := range s {
+		p50, p99 = append(p50, w.percentile(50)), append(p99, w.percentile(99))
+	}
+	return fmt.Sprintf("p50 %.1f ms, p99 %.1f ms (%.1f to %.1f)", median(p50), median(p99), slices.Min(p99), slices.Max(p99))
 }
 
 // pace sends at a steady rate whatever comes back, and returns the waits after the lead-in. Each
@@ -87,7 +106,8 @@ func (l *line) pace(messages []message, perSecond int) (acked, answered waits, e
 	defer producer.Close()
 	records, t := prepare(l.name, messages, false)
 	acked, answered = make(waits, len(messages)), make(waits, len(messages))
-	runtime.GC() // now, not on the subject's time
+	runtime.GC()   // now, not on the subject's time
+	syscall.Sync() // likewise what earlier runs have left unwritten
 
 	began := time.Now()
 	due := func(i int) time.Time { return began.Add(time.Duration(i) * time.Second / time.Duration(perSecond)) }

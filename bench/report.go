@@ -21,8 +21,10 @@ func (r row) sorted(figure func(sample) float64) (values []float64) {
 	return values
 }
 
-func (r row) median(figure func(sample) float64) float64 {
-	values := r.sorted(figure)
+func (r row) median(figure func(sample) float64) float64 { return median(r.sorted(figure)) }
+
+func median(values []float64) float64 {
+	values = slices.Sorted(slices.Values(values))
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
