@@ -117,7 +117,7 @@ func TestAProjectionIsBuiltAndRebuiltWhileCommandsFlow(t *testing.T) {
 	defer deployment.Close()
 	s.exec(`UPDATE @.sums SET sum = 0`)
 	rebuilt := make(chan error, 1)
-	go func() { rebuilt <- deployment.Store.Rebuild(s.ctx, "lab.sums") }()
+	go func() { rebuilt <- deployment.Store.Rebuild(s.ctx, "lab.sums", pgstore.Operator{By: "test"}) }()
 	for len(rebuilt) == 0 {
 		send(streams)
 		await[envelope.Result](s, s.Results, sent, nil)

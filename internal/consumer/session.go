@@ -142,7 +142,7 @@ func (s *session) read(inputs []*exec.Input, topic kgo.FetchTopic, fetched kgo.F
 		in.Lease, in.Advance = o.Lease, exec.Advance{From: o.polled, To: r.Offset + 1, LeaderEpoch: r.LeaderEpoch}
 		o.polled = in.Advance.To
 		if !r.Attrs.IsControl() {
-			in.Record = &block[i].record
+			in.Record, in.Sent = &block[i].record, r.Timestamp
 			*in.Record = envelope.Record{Source: envelope.Source{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}, Key: r.Key, Value: r.Value}
 			for _, h := range r.Headers {
 				in.Record.Headers = append(in.Record.Headers, envelope.Header(h))

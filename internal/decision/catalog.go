@@ -23,6 +23,7 @@ type Domain struct {
 	Occurrences []Type
 	Triggers    []Trigger
 	Projections []Projection
+	Decoders    []Decoder
 }
 
 // A Trigger raises an occurrence by the clock, or when a process starts or stops.
@@ -77,6 +78,7 @@ type Catalog struct {
 	Topics      []string // those that handlers publish to
 	Triggers    map[string]Trigger
 	Projections []Projection
+	Decoders    map[string]*Decoder
 
 	occurrences     map[string]*Type
 	occurrenceTypes map[reflect.Type]*Type
@@ -95,6 +97,7 @@ func NewCatalog(domains ...*Domain) (*Catalog, error) {
 		kindByType: map[reflect.Type]*Kind{}, commandTypes: map[reflect.Type]*CommandType{}, eventTypes: map[reflect.Type]*EventType{},
 	}
 	c.Triggers, c.occurrences, c.occurrenceTypes = map[string]Trigger{}, map[string]*Type{}, map[reflect.Type]*Type{}
+	c.Decoders = map[string]*Decoder{}
 	answer := answerCardType()
 	errs := []error{register(c.commands, c.commandTypes, &answer.Type, answer)}
 	for _, d := range domains {
@@ -111,7 +114,7 @@ func NewCatalog(domains ...*Domain) (*Catalog, error) {
 		for _, t := range d.Occurrences {
 			errs = append(errs, register(c.occurrences, c.occurrenceTypes, &t, &t))
 		}
-		errs = append(errs, c.addTriggers(d.Triggers), c.addProjections(d.Projections))
+		errs = append(errs, c.addTriggers(d.Triggers), c.addProjections(d.Projections), c.addDecoders(d.Decoders))
 		for _, t := range d.Events {
 			own := *t
 			own.Version, own.upcasts = 1, map[int32]Upcast{}

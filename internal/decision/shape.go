@@ -28,6 +28,7 @@ type shape struct {
 	fields    []field // of a struct
 	element   *shape  // of a pointer, slice, array or map
 	kind      reflect.Kind
+	goType    reflect.Type
 }
 
 type field struct {
@@ -35,13 +36,14 @@ type field struct {
 	index              int
 	name               string
 	required, embedded bool
+	quoted             bool // a number in a string
 }
 
 func shapeOf(t reflect.Type, known map[reflect.Type]*shape) (*shape, error) {
 	if s, ok := known[t]; ok {
 		return s, nil
 	}
-	s := &shape{kind: t.Kind(), reference: t.Kind() == reflect.String && t.Implements(reflect.TypeFor[Reference]())}
+	s := &shape{kind: t.Kind(), goType: t, reference: t.Kind() == reflect.String && t.Implements(reflect.TypeFor[Reference]())}
 	known[t] = s
 	if marshalsItself(t) {
 		return s, nil
@@ -82,7 +84,7 @@ func fieldsOf(t reflect.Type, known map[reflect.Type]*shape) (fields []field, er
 			return nil, fmt.Errorf("field %s: %w", f.Name, err)
 		}
 		optional := strings.Contains(options, "omit") || slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, s.kind)
-		fields = append(fields, field{s, i, cmp.Or(name, f.Name), !optional, f.Anonymous && name == ""})
+		fields = append(fields, field{s, i, cmp.Or(name, f.Name), !optional, f.Anonymous && name == "", slices.Contains(strings.Split(options, ","), "string")})
 	}
 	return fields, nil
 }

@@ -15,6 +15,9 @@ import (
 // short, the row comes due again and the executor works out from the journal what is safe.
 func (e *Engine) call(woken *exec.Input) {
 	defer woken.Done(exec.ExecutionReport{})
+	if woken.Span != nil {
+		defer woken.Span.End() // if no answer's commit has
+	}
 	if e.calls.Acquire(e.ctx, 1) != nil {
 		return
 	}
@@ -26,14 +29,14 @@ func (e *Engine) call(woken *exec.Input) {
 	}
 
 	begin := *woken
-	begin.Call = new(exec.CallStep)
+	begin.Call, begin.Span = new(exec.CallStep), nil
 	report, err := e.commit(e.ctx, &begin)
 	if err != nil || report.Call == nil {
 		return
 	}
 	order := report.Call
 	step := &exec.CallStep{Attempt: order.Attempt.ID}
-	if step.Answer, step.Err = e.ask(order); step.Err != nil {
+	if step.Answer, step.Err = e.ask(woken.Traced(e.ctx), order); step.Err != nil {
 		step.Answer = decision.Answer{}
 	}
 	if step.Answer = step.Answer.Storable(); order.Reconcile {
@@ -48,13 +51,13 @@ func (e *Engine) call(woken *exec.Input) {
 	_, _ = e.commit(e.ctx, &reply) // if the engine stops first, the outcome becomes unknown
 }
 
-func (e *Engine) ask(order *exec.CallOrder) (answer decision.Answer, err error) {
+func (e *Engine) ask(ctx context.Context, order *exec.CallOrder) (answer decision.Answer, err error) {
 	if !order.Reconcile {
 		if err := e.awaitPublished(order); err != nil {
 			return answer, fmt.Errorf("%w: %w: the pending entry was not published in time", decision.ErrNotSent, decision.ErrNotNow)
 		}
 	}
-	ctx, cancel := context.WithTimeout(e.ctx, e.config.CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, e.config.CallTimeout)
 	defer cancel()
 	defer decision.Recover(&err)
 	return order.Ask(ctx, order.Command, order.Attempt)

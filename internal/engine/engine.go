@@ -74,6 +74,7 @@ func (e *Engine) Deliver(ctx context.Context, inputs []*exec.Input) error {
 		decoding.Go(func() {
 			for _, in := range part {
 				e.Decode(in)
+				e.StartSpan(in)
 			}
 		})
 	}

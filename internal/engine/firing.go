@@ -113,7 +113,7 @@ func (e *Engine) fire(ctx context.Context, a *arrival, handlers *handlerGroup) e
 				defer e.settle(a)
 			}
 			defer e.handlers.Release(1)
-			a.occurrence.handle(ctx)
+			a.occurrence.handle(in.Traced(ctx))
 		})
 	}
 	if in.Woken != nil && a.occurrence != nil {

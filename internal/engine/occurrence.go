@@ -45,6 +45,7 @@ type Occurrence struct {
 
 	engine    *Engine
 	lease     *exec.Lease
+	trace     []envelope.Header
 	firing    exec.Firing // a copy: the input's own changes when it is held
 	ended     chan struct{}
 	reached   chan struct{} // closed at its first effect, or its end
@@ -62,7 +63,7 @@ func (e *Engine) newOccurrence(in *exec.Input) *Occurrence {
 	return &Occurrence{
 		ID: f.ID, Namespace: f.Namespace, Account: f.Account, Kind: f.Kind, TriggerID: f.TriggerID,
 		RecordedAt: f.RecordedAt, DueAt: f.DueAt, Attempt: int(f.Attempt),
-		engine: e, lease: in.Lease, firing: *f, ended: make(chan struct{}), reached: make(chan struct{}), correlationID: uuid.NewString(),
+		engine: e, lease: in.Lease, trace: in.Trace, firing: *f, ended: make(chan struct{}), reached: make(chan struct{}), correlationID: uuid.NewString(),
 	}
 }
 
@@ -146,7 +147,7 @@ func (o *Occurrence) commit(ctx context.Context, effect *exec.Effect) (exec.Exec
 	o.reach.Do(func() { close(o.reached) })
 	o.busySince.Store(0)
 	defer func() { o.busySince.Store(time.Now().UnixNano()) }()
-	report, err := o.engine.commit(ctx, &exec.Input{Lease: o.lease, Effect: effect})
+	report, err := o.engine.commit(ctx, &exec.Input{Lease: o.lease, Trace: o.trace, Effect: effect})
 	switch {
 	case err != nil: // the commit took too long, which is the store's doing
 		return report, fmt.Errorf("%w: %w", decision.ErrNotNow, err)

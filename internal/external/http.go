@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/onceward/onceward/internal/decision"
@@ -136,6 +137,7 @@ func (t target) ask(ctx context.Context, _ decision.Value, attempt domain.Attemp
 	request.Header.Set("Content-Type", cmp.Or(t.headers.Get("Content-Type"), "application/json"))
 	request.Header.Set("Idempotency-Key", attempt.Key)
 	request.Header.Set("Onceward-Account", url.PathEscape(attempt.Account))
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
 
 	response, err := client.Do(request)
 	if err != nil && !connected.Load() {

@@ -2,17 +2,17 @@
 package topics
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/pkg/envelope"
 )
@@ -26,6 +26,8 @@ const (
 	leastMaxBytes, largestMaxBytes = 256 << 10, 32 << 20
 
 	retention = 30 * 24 * time.Hour
+
+	uncleanElection = "unclean.leader.election.enable"
 )
 
 // A Set is all the topics of a deployment.
@@ -34,6 +36,7 @@ type Set struct {
 	Inputs     []string // all that are consumed
 	Published  []string // by handlers
 	Partitions int32
+	Fragile    bool // topics that one broker's failure can cut short are accepted
 }
 
 type topic struct {
@@ -41,48 +44,49 @@ type topic struct {
 	partitions int32
 	maxBytes   int
 	compacted  bool
-	output     bool
+	needs      []kmsg.ACLOperation
 }
+
+var (
+	read, write = []kmsg.ACLOperation{kmsg.ACLOperationRead}, []kmsg.ACLOperation{kmsg.ACLOperationWrite}
+	readWrite   = slices.Concat(write, read)
+)
 
 func (s Set) list() []topic {
 	list := []topic{
-		{s.Results, s.Partitions, roomyMaxBytes, false, true},
-		{s.Events, s.Partitions, usualMaxBytes, false, true},
-		{s.DeadLetters, s.Partitions, roomyMaxBytes, false, true},
-		{s.Checkpoints, 1, usualMaxBytes, true, true},
-		{s.Calls, 1, usualMaxBytes, false, true},
+		{s.Results, s.Partitions, roomyMaxBytes, false, write},
+		{s.Events, s.Partitions, usualMaxBytes, false, write},
+		{s.DeadLetters, s.Partitions, roomyMaxBytes, false, write},
+		{s.Checkpoints, 1, usualMaxBytes, true, readWrite},
+		{s.Calls, 1, usualMaxBytes, false, write},
 	}
 	for _, name := range s.Published {
-		list = append(list, topic{name, s.Partitions, usualMaxBytes, false, true})
+		list = append(list, topic{name, s.Partitions, usualMaxBytes, false, write})
 	}
 	for _, name := range s.Inputs {
-		list = append(list, topic{name, s.Partitions, usualMaxBytes, false, false})
+		list = append(list, topic{name, s.Partitions, usualMaxBytes, false, read})
 	}
 	return list
 }
 
 // Ensure creates the topics that are missing, and returns the largest batch that each output takes.
-func (s Set) Ensure(ctx context.Context, admin *kadm.Client) (maxBytes map[string]int, err error) {
+func (s Set) Ensure(ctx context.Context, client *kgo.Client) (maxBytes map[string]int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	var names []string
-	for _, t := range s.list() {
-		names = append(names, t.name)
-	}
-	cluster, err := admin.Metadata(ctx, names...)
+	cluster, err := s.describe(ctx, client)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use Kafka: %w", err)
+		return nil, err
 	}
 	for _, t := range s.list() {
-		if !cluster.Topics.Has(t.name) {
-			if err := t.create(ctx, admin, len(cluster.Brokers)); err != nil {
+		if found(cluster, t.name).ErrorCode == kerr.UnknownTopicOrPartition.Code {
+			if err := t.create(ctx, kadm.NewClient(client), len(cluster.Brokers)); err != nil {
 				return nil, fmt.Errorf("creating topic %s: %w", t.name, err)
 			}
 		}
 	}
 	// A new topic takes a moment to reach every broker.
 	for {
-		maxBytes, err = s.check(ctx, admin, names)
+		maxBytes, err = s.check(ctx, client)
 		if !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return maxBytes, err
 		}
@@ -104,7 +108,15 @@ func (t topic) create(ctx context.Context, admin *kadm.Client, brokers int) erro
 	if !t.compacted {
 		configs["cleanup.policy"], configs["retention.ms"] = new("delete"), new(strconv.FormatInt(retention.Milliseconds(), 10))
 	}
+	// Some clusters allow unclean elections by default, and others forbid naming the setting at all.
+	tried, _ := admin.ValidateCreateTopics(ctx, t.partitions, int16(replicas), configs, t.name) // creating it gives the error again
+	if unclean, ok := tried[t.name].Configs[uncleanElection]; ok && unclean.MaybeValue() == "true" {
+		configs[uncleanElection] = new("false")
+	}
 	created, err := admin.CreateTopic(ctx, t.partitions, int16(replicas), configs, t.name)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		return &AccessError{kmsg.ACLOperationCreate, "topic", t.name}
+	}
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
 	}
@@ -112,41 +124,4 @@ func (t topic) create(ctx context.Context, admin *kadm.Client, brokers int) erro
 		return fmt.Errorf("%s (%w)", created.ErrMessage, err)
 	}
 	return err
-}
-
-// A SettingError is a topic whose setting would lose records or stall the deployment.
-type SettingError struct{ Topic, Setting, Is, Need string }
-
-func (e *SettingError) Error() string {
-	return fmt.Sprintf("topic %s has %s=%s, and needs %s", e.Topic, e.Setting, e.Is, e.Need)
-}
-
-func (s Set) check(ctx context.Context, admin *kadm.Client, names []string) (map[string]int, error) {
-	described, err := admin.DescribeTopicConfigs(ctx, names...)
-	if err != nil {
-		return nil, fmt.Errorf("reading the topics' settings: %w", err)
-	}
-	maxBytes := map[string]int{}
-	for _, t := range s.list() {
-		resource, err := described.On(t.name, nil)
-		if err := cmp.Or(err, resource.Err); err != nil {
-			return nil, fmt.Errorf("reading the settings of topic %s: %w", t.name, err)
-		}
-		settings := map[string]string{}
-		for _, setting := range resource.Configs {
-			settings[setting.Key] = setting.MaybeValue()
-		}
-		policy := settings["cleanup.policy"]
-		limit, _ := strconv.Atoi(settings["max.message.bytes"])
-		switch {
-		case t.compacted && policy != "compact":
-			return nil, &SettingError{t.name, "cleanup.policy", policy, "compact, so that the last checkpoint never expires"}
-		case !t.compacted && !slices.Contains(s.Published, t.name) && strings.Contains(policy, "compact"):
-			return nil, &SettingError{t.name, "cleanup.policy", policy, "delete, since compaction drops records that share a key"}
-		case t.output && limit < leastMaxBytes:
-			return nil, &SettingError{t.name, "max.message.bytes", settings["max.message.bytes"], fmt.Sprint("at least ", leastMaxBytes)}
-		}
-		maxBytes[t.name] = min(limit, largestMaxBytes)
-	}
-	return maxBytes, nil
 }

@@ -17,7 +17,9 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/onceward/onceward/internal/reach"
 	"github.com/onceward/onceward/pkg/client"
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/processor"
@@ -35,13 +37,18 @@ type settings struct {
 	DatabaseURL     string        `help:"Postgres; the PG* variables if not given." placeholder:"URL"`
 	Name            string        `help:"The deployment: topic prefix, consumer group, transactional id and schema." default:"onceward"`
 	Partitions      int32         `help:"Partitions of the topics that are created." default:"12"`
-	HTTP            string        `help:"Address of the health checks; empty for none." default:"127.0.0.1:8080"`
+	HTTP            string        `help:"Address of the console, the HTTP routes, the metrics and the health checks; empty for none." default:"127.0.0.1:8080"`
+	HTTPToken       string        `help:"What all but the health checks need. Off loopback they are not served without one." placeholder:"SECRET"`
+	FragileTopics   bool          `help:"Accept topics that can lose acknowledged records when one broker fails."`
 	SessionTimeout  time.Duration `help:"A dead or frozen instance's work moves within about twice this." default:"10s"`
 	HandlerTimeout  time.Duration `help:"A command's handler that takes longer counts as hung: the processor exits, and the next parks its input." default:"30s"`
 	External        []string      `help:"An external command over HTTP; repeatable." placeholder:"TYPE=URL" sep:" "`
 	ExternalTimeout time.Duration `help:"How long an external call may take before its outcome is unknown." default:"10s"`
 	Dir             string        `help:"Where dev keeps its data, and where the other commands find a dev that is running." default:".onceward"`
 	LogLevel        slog.Level    `help:"debug, info, warn or error." default:"info"`
+	LogFormat       string        `help:"text or json." enum:"text,json" default:"text"`
+
+	Kafka kafkaSettings `embed:"" group:"Kafka security"`
 }
 
 type commands struct {
@@ -51,13 +58,18 @@ type commands struct {
 	Dev         devCommand         `cmd:"" help:"Run on an embedded broker and a private Postgres."`
 	Migrate     migrateCommand     `cmd:"" help:"Create or update the schema and the topics."`
 	Send        sendCommand        `cmd:"" help:"Send records and print their results."`
+	Schema      schemaCommand      `cmd:"" help:"Print a JSON Schema of this binary's records."`
+	Status      statusCommand      `cmd:"" help:"Show the lag, the outbox, and what is parked, unknown or halted."`
 	Inspect     inspectCommand     `cmd:"" help:"Show a stream, or what became of a key."`
 	Audit       auditCommand       `cmd:"" help:"Check the promises against the stored data."`
 	Parked      parkedCommand      `cmd:"" help:"List, retry or discard inputs whose handler failed."`
+	DeadLetters lettersCommand     `cmd:"" help:"List or redrive inputs that were turned away."`
 	Cards       cardsCommand       `cmd:"" help:"List confirmation cards."`
 	Unknown     unknownCommand     `cmd:"" help:"List or resolve external calls whose outcome is not known."`
 	Projections projectionsCommand `cmd:"" help:"Rebuild read models."`
 	Resume      resumeCommand      `cmd:"" help:"Show what has halted, and let it go on."`
+	Actions     actionsCommand     `cmd:"" help:"List what operators have done."`
+	Version     versionCommand     `cmd:"" help:"Print the version."`
 }
 
 // An app is what every command runs with.
@@ -66,6 +78,7 @@ type app struct {
 	ctx            context.Context
 	domains        []domain.Domain
 	file           configFile
+	kafka          []kgo.Opt
 	lookedForDev   bool // and found none
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -100,13 +113,13 @@ func (a *app) main(args []string) int {
 	if err == nil {
 		return 0
 	}
-	if !errors.Is(err, errReported) {
-		a.note("error: %v", err)
-	}
 	if _, refused := errors.AsType[*net.OpError](err); refused && a.lookedForDev {
-		a.note("No dev is running in %s. Start one, or give --dir, or --brokers and --database-url.", a.Dir)
+		err = fmt.Errorf("%w; no dev is running in %s: start one, or give --dir, or --brokers and --database-url", err, a.Dir)
 	}
-	if _, wrong := errors.AsType[*processor.ConfigError](err); wrong || errors.Is(err, client.ErrNotAnInput) {
+	if !errors.Is(err, errReported) {
+		a.note("error: %s", oneLine(err.Error()))
+	}
+	if _, wrong := errors.AsType[*processor.ConfigError](err); wrong || errors.Is(err, client.ErrNotAnInput) || reach.IsRefused(err) {
 		return exitUsage
 	}
 	return exitFailed
@@ -131,6 +144,9 @@ func (a *app) parse(args []string) (*kong.Context, error) {
 	}
 	if call, err = a.parseWith(args, &a.file); err != nil {
 		return nil, fmt.Errorf("%s: %w", a.Config, err)
+	}
+	if a.kafka, err = a.Kafka.options(a.ctx); err != nil {
+		return nil, err
 	}
 	return call, a.check()
 }
@@ -190,11 +206,20 @@ func (a *app) addExternals() error {
 
 func (a *app) config() processor.Config {
 	return processor.Config{
-		Brokers: a.Brokers, DatabaseURL: a.DatabaseURL, Name: a.Name, Partitions: a.Partitions, HTTP: a.HTTP,
+		Brokers: a.Brokers, DatabaseURL: a.DatabaseURL, Name: a.Name, Partitions: a.Partitions, HTTP: a.HTTP, HTTPToken: strings.TrimSpace(a.HTTPToken),
+		Kafka: a.kafka, FragileTopics: a.FragileTopics,
 		SessionTimeout: a.SessionTimeout, HandlerTimeout: a.HandlerTimeout, Inputs: a.file.Inputs, Namespaces: a.file.Namespaces,
 		Externals: a.file.Externals, ExternalTimeout: a.ExternalTimeout,
-		Log: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: a.LogLevel})),
+		Log: a.logger(),
 	}
+}
+
+func (a *app) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: a.LogLevel}
+	if a.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(a.stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, options))
 }
 
 // with runs a command on the open deployment.

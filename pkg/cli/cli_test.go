@@ -58,7 +58,7 @@ func TestAFlagBeatsTheEnvironmentAndThatTheFile(t *testing.T) {
 	}
 	c := a.config()
 	got := fmt.Sprintln(c.Name, c.Partitions, c.SessionTimeout, c.Brokers, c.Inputs, c.Externals["bank.pay"].URL, c.Externals["bank.pay"].Idempotent, c.ExternalTimeout)
-	if want := fmt.Sprintln("environment 3 7s [a:1 b:2] map[approvals:{[acme] [approver] false}] http://new/?a=1,2;3 true", 10*time.Second); got != want {
+	if want := fmt.Sprintln("environment 3 7s [a:1 b:2] map[approvals:{[acme] [approver] false }] http://new/?a=1,2;3 true", 10*time.Second); got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
 }

@@ -25,7 +25,8 @@ type configFile struct {
 	Flags      map[string]yaml.Node          `yaml:",inline"`
 }
 
-var goTypeName = regexp.MustCompile(` in type \S+`)
+// YAML's errors name Go types, which mean nothing to users, and quote values, which may be secrets.
+var notToShow = regexp.MustCompile(" in type \\S+| `[^`]*`")
 
 // read adds a file's settings to those that are there, which win.
 func (f *configFile) read(path string) error {
@@ -39,7 +40,7 @@ func (f *configFile) read(path string) error {
 	f.Flags = nil
 	err = decoder.Decode(f)
 	if unfit, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return errors.New(goTypeName.ReplaceAllString(unfit.Errors[0], ""))
+		return errors.New(notToShow.ReplaceAllString(unfit.Errors[0], ""))
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}

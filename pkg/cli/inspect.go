@@ -43,32 +43,15 @@ type inspectKey struct {
 	Format  format `embed:""`
 }
 
-type notSeen struct {
-	Key     string `json:"idempotency_key"`
-	Outcome string `json:"outcome"`
-	Lag     *int64 `json:"lag,omitzero"`
-}
-
 func (c inspectKey) Run(a *app) error {
 	return a.with(func(d *processor.Deployment) error {
-		report, err := d.Store.InspectKey(a.ctx, c.Account, c.Key)
-		if !errors.Is(err, pgstore.ErrNotFound) {
-			if err != nil {
-				return err
-			}
-			return printJSON(a, c.Format, report)
+		report, missing, err := d.InspectKey(a.ctx, c.Account, c.Key)
+		if err != nil {
+			return err
+		} else if missing != nil {
+			return cmp.Or(printJSON(a, c.Format, missing), errReported)
 		}
-		// The lag is read between two looks, so that a lag of 0 means that the key is not on its way.
-		lag, lagErr := d.Lag(a.ctx)
-		if report, err := d.Store.InspectKey(a.ctx, c.Account, c.Key); err == nil {
-			return printJSON(a, c.Format, report)
-		}
-		answer := notSeen{Key: c.Key, Outcome: "not_seen", Lag: &lag}
-		if lagErr != nil {
-			answer.Lag = nil
-			a.note("the lag is not known: %v", lagErr)
-		}
-		return cmp.Or(printJSON(a, c.Format, answer), errReported)
+		return printJSON(a, c.Format, report)
 	})
 }
 
@@ -85,7 +68,7 @@ func (c auditCommand) Run(a *app) error {
 		if c.Format.JSON {
 			err = printJSON(a, c.Format, audit)
 		} else {
-			_, err = fmt.Fprint(a.stdout, describeAudit(audit))
+			err = a.printf("%s", describeAudit(audit))
 		}
 		if err == nil && len(audit.Breaches) > 0 {
 			return errReported
@@ -97,7 +80,7 @@ func (c auditCommand) Run(a *app) error {
 func describeAudit(audit pgstore.Audit) string {
 	var text strings.Builder
 	for _, breach := range audit.Breaches {
-		fmt.Fprintf(&text, "breach: %s\n", plain(breach))
+		fmt.Fprintf(&text, "breach: %s\n", printable(breach))
 	}
 	if audit.Unfolded > 0 {
 		fmt.Fprintf(&text, "%d snapshots were not checked: this binary has another version of their state, or none\n", audit.Unfolded)

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os/user"
 
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/envelope"
@@ -26,7 +24,8 @@ func (c cardsList) Run(a *app) error {
 		return []string{r.ID.String(), r.Account, r.Stream, r.Key, r.Type, r.Requester, r.Role, string(envelope.At(r.ExpiresAt)), r.Summary}
 	}
 	return a.with(func(d *processor.Deployment) error {
-		return printList(a, c.Format, heading, cells, func(each func(pgstore.CardReport) error) error { return d.Store.Cards(a.ctx, each) })
+		_, err := printList(a, c.Format, heading, cells, func(each func(pgstore.CardReport) error) error { return d.Store.Cards(a.ctx, unlimited, each) })
+		return err
 	})
 }
 
@@ -45,15 +44,15 @@ func (c unknownList) Run(a *app) error {
 		return []string{r.AttemptID.String(), r.Account, r.Stream, r.Key, r.Type, r.CallKey.String(), string(r.Since), r.Error}
 	}
 	return a.with(func(d *processor.Deployment) error {
-		return printList(a, c.Format, heading, cells, func(each func(pgstore.UnknownReport) error) error { return d.Store.Unknown(a.ctx, each) })
+		_, err := printList(a, c.Format, heading, cells, func(each func(pgstore.UnknownReport) error) error { return d.Store.Unknown(a.ctx, unlimited, each) })
+		return err
 	})
 }
 
 type unknownResolve struct {
 	AttemptID envelope.ID     `arg:""`
 	As        envelope.Status `required:"" enum:"committed,rejected" help:"committed or rejected." env:"-"`
-	By        string          `help:"Who says so; the user's login name if not given."`
-	Why       string          `help:"The evidence, such as a line of the bank's statement."`
+	Signature signature       `embed:""`
 }
 
 func (c unknownResolve) Run(a *app) error {
@@ -61,7 +60,7 @@ func (c unknownResolve) Run(a *app) error {
 	if c.As == envelope.Rejected {
 		answer = domain.No("external_rejected", "an operator found that the other system did not do it")
 	}
-	answer.By, answer.Why = cmp.Or(c.By, loginName()), c.Why
+	answer.By, answer.Why = c.Signature.operator().By, c.Signature.Why
 	return a.with(func(d *processor.Deployment) error {
 		err := d.Store.Resolve(a.ctx, c.AttemptID, answer)
 		if errors.Is(err, pgstore.ErrNotFound) {
@@ -69,16 +68,8 @@ func (c unknownResolve) Run(a *app) error {
 		} else if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(a.stdout, "Recorded as %s by %s. A running processor settles it.\n", c.As, plain(answer.By))
-		return err
+		return a.printf("Recorded as %s by %s. A running processor settles it.\n", c.As, printable(answer.By))
 	})
-}
-
-func loginName() string {
-	if u, err := user.Current(); err == nil {
-		return u.Username
-	}
-	return "unknown"
 }
 
 type projectionsCommand struct {
@@ -86,12 +77,13 @@ type projectionsCommand struct {
 }
 
 type projectionsRebuild struct {
-	Projection string `arg:"" help:"Its name, as DOMAIN.NAME."`
+	Projection string    `arg:"" help:"Its name, as DOMAIN.NAME."`
+	Signature  signature `embed:""`
 }
 
 func (c projectionsRebuild) Run(a *app) error {
 	return a.with(func(d *processor.Deployment) error {
-		err := d.Store.Rebuild(a.ctx, c.Projection)
+		err := d.Store.Rebuild(a.ctx, c.Projection, c.Signature.operator())
 		if err == nil {
 			a.note("Rebuilt.")
 		}

@@ -3,14 +3,14 @@ package cli
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/onceward/onceward/pkg/processor"
 )
 
 type resumeCommand struct {
-	Yes bool `help:"Do not ask." env:"-"`
+	Yes       bool      `help:"Do not ask." env:"-"`
+	Signature signature `embed:""`
 }
 
 func (c resumeCommand) Run(a *app) error {
@@ -23,7 +23,7 @@ func (c resumeCommand) Run(a *app) error {
 			return errors.New("nothing is halted")
 		}
 		for _, halt := range halts {
-			if _, err := fmt.Fprintf(a.stdout, "Halted: %s.\nIf it resumes: %s.\n\n", halt.Cause, halt.Consequence); err != nil {
+			if err := a.printf("Halted: %s.\nIf it resumes: %s.\n\n", halt.Cause, halt.Consequence); err != nil {
 				return err
 			}
 		}
@@ -31,12 +31,11 @@ func (c resumeCommand) Run(a *app) error {
 			return errors.New("not resumed")
 		}
 		for _, halt := range halts {
-			if err := halt.Resume(a.ctx); err != nil {
+			if err := halt.Resume(a.ctx, c.Signature.operator()); err != nil {
 				return err
 			}
 		}
-		_, err = fmt.Fprintln(a.stdout, "Resumed.")
-		return err
+		return a.printf("Resumed.\n")
 	})
 }
 

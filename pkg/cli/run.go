@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -16,14 +17,21 @@ import (
 
 type runCommand struct{}
 
-func (runCommand) Run(a *app) error { return a.process(a.config()) }
-
-// process trades memory for speed up to a soft limit, unless the environment sets Go's own.
-func (a *app) process(config processor.Config) error {
+// Run trades memory for speed up to a soft limit, unless the environment sets Go's own.
+func (runCommand) Run(a *app) error {
 	if !isSet("GOGC") && !isSet("GOMEMLIMIT") {
 		debug.SetGCPercent(400)
 		debug.SetMemoryLimit(400 << 20)
 	}
+	return a.process(a.config())
+}
+
+func (a *app) process(config processor.Config) error {
+	stopTracing, err := a.startTracing(config)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
 	return processor.Run(a.ctx, config, a.domains...)
 }
 
@@ -56,7 +64,7 @@ func (c devCommand) Run(a *app) (err error) {
 	}
 	defer broker.Stop()
 
-	a.Brokers, a.DatabaseURL = []string{broker.Addr()}, postgres.URL()
+	a.Brokers, a.kafka, a.DatabaseURL = []string{broker.Addr()}, nil, postgres.URL()
 	connection, err := yaml.Marshal(map[string]string{"brokers": broker.Addr(), "database-url": a.DatabaseURL, "name": a.Name})
 	if err != nil {
 		return err
@@ -69,8 +77,11 @@ func (c devCommand) Run(a *app) (err error) {
 	config := a.config()
 	config.Ready = func() {
 		a.note("Ready. Kafka is at %s, and the Postgres URL is in %s.\nThe other commands find both with the same --dir.", broker.Addr(), a.devFile())
+		if a.HTTP != "" && !strings.HasSuffix(a.HTTP, ":0") {
+			a.note("The console is at http://%s/", a.HTTP)
+		}
 	}
-	return processor.Run(a.ctx, config, a.domains...) // with no limit: the broker's records are in this heap too
+	return a.process(config) // with no limit: the broker's records are in this heap too
 }
 
 func (a *app) devFile() string { return filepath.Join(a.Dir, "dev.yaml") }

@@ -29,7 +29,7 @@ func (c sendCommand) Run(a *app) error {
 	if err != nil {
 		return fmt.Errorf("%w; nothing was sent", err)
 	}
-	sender, err := client.New(a.ctx, client.Config{Brokers: a.Brokers, Name: a.Name, Topic: c.Topic})
+	sender, err := client.New(a.ctx, client.Config{Brokers: a.Brokers, Kafka: a.kafka, Name: a.Name, Topic: c.Topic})
 	if err != nil {
 		return err
 	}

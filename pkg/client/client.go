@@ -19,7 +19,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/trace"
 
+	"github.com/onceward/onceward/internal/reach"
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
@@ -62,13 +64,17 @@ func New(ctx context.Context, config Config) (*Client, error) {
 		return nil, fmt.Errorf("%w: %s is an output of the deployment", ErrNotAnInput, config.Topic)
 	}
 	kafka, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.SeedBrokers(config.Brokers...), kgo.DefaultProduceTopic(config.Topic), kgo.ProducerLinger(0),
+		kgo.SeedBrokers(config.Brokers...), kgo.DefaultProduceTopic(config.Topic), kgo.ProducerLinger(0), kgo.RecordDeliveryTimeout(time.Minute),
 		kgo.ProducerBatchMaxBytes(envelope.MaxRecordBytes + 8<<10), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	}, config.Kafka)...)
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{kafka: kafka, results: topics.Results, prefix: rand.Text(), pending: map[string]*Pending{}}
+	if err := reach.Kafka(ctx, kafka, config.Brokers); err != nil {
+		kafka.Close()
+		return nil, err
+	}
 	followed, err := c.follow(ctx, nil)
 	if err != nil {
 		kafka.Close()
@@ -89,14 +95,11 @@ func New(ctx context.Context, config Config) (*Client, error) {
 func (c *Client) follow(ctx context.Context, followed map[int32]kadm.ListedOffset) (map[int32]kadm.ListedOffset, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if err := c.kafka.Ping(ctx); err != nil {
-		return followed, err
-	}
 	ends, err := kadm.NewClient(c.kafka).ListCommittedOffsets(ctx, c.results)
 	if err = cmp.Or(err, ends.Error()); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return followed, fmt.Errorf("topic %s does not exist; check the name, or start a processor first", c.results)
 	} else if err != nil {
-		return followed, err
+		return followed, fmt.Errorf("reading %s: %w", c.results, err)
 	}
 	added := map[int32]kgo.Offset{}
 	for partition, end := range ends[c.results] {
@@ -154,24 +157,40 @@ func (c *Client) Send(ctx context.Context, turn envelope.Turn) (envelope.Result,
 
 // KeyOf returns the record key that keeps a record in order with the others of its stream.
 func KeyOf(value []byte) []byte {
+	if record, problem := (&envelope.Record{Value: value}).Unwrap(false); problem == nil {
+		value = record.Value
+	}
 	turn, _ := envelope.DecodeTurn(value) // a bad record is answered whatever its key
 	return envelope.StreamKey(turn.AccountID, turn.Batches[0].Stream)
 }
 
 // Start sends a record and does not wait. Its results are followed until the final one, or until
-// ctx ends. Records with one key run in the order in which they were started.
+// ctx ends. Records with one key run in the order in which they were started. A span in ctx becomes
+// the parent of the processor's.
 func (c *Client) Start(ctx context.Context, key, value []byte) *Pending {
-	p := &Pending{client: c, first: answer{ready: make(chan struct{})}, final: answer{ready: make(chan struct{})}}
+	p := &Pending{client: c}
+	p.produced.ready, p.first.ready, p.final.ready = make(chan struct{}), make(chan struct{}), make(chan struct{})
 	c.mu.Lock()
 	c.sent++
 	id := c.prefix + strconv.FormatInt(c.sent, 36)
 	c.pending[id] = p
 	p.release = context.AfterFunc(ctx, func() { c.answer(id, nil, ctx.Err()) })
 	c.mu.Unlock()
+	if ctx.Err() != nil {
+		p.produced.set(Reply{}, ctx.Err())
+		return p
+	}
 
 	record := &kgo.Record{Key: key, Value: value, Headers: []kgo.RecordHeader{{Key: envelope.HeaderReplyID, Value: []byte(id)}}}
-	c.kafka.Produce(ctx, record, func(r *kgo.Record, err error) {
-		if err != nil {
+	for _, h := range envelope.TraceHeaders(trace.SpanContextFromContext(ctx)) {
+		record.Headers = append(record.Headers, kgo.RecordHeader(h))
+	}
+	// A buffered record whose context ends takes the other callers' records of its partition with it.
+	// So ctx only ends the wait for room in the buffer.
+	buffering, giveUp := context.WithCancel(context.Background())
+	defer context.AfterFunc(ctx, giveUp)()
+	c.kafka.Produce(buffering, record, func(r *kgo.Record, err error) {
+		if p.produced.set(Reply{}, err); err != nil {
 			c.answer(id, nil, fmt.Errorf("producing to %s: %w", r.Topic, err))
 		}
 	})

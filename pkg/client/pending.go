@@ -19,6 +19,13 @@ type Pending struct {
 	client       *Client
 	first, final answer
 	release      func() bool
+	produced     answer // by Kafka
+}
+
+// Accepted waits until Kafka has acknowledged the record, which will then run.
+func (p *Pending) Accepted(ctx context.Context) error {
+	_, err := p.wait(ctx, &p.produced)
+	return err
 }
 
 // First waits for the record's first result.
@@ -38,7 +45,7 @@ func (p *Pending) wait(ctx context.Context, a *answer) (Reply, error) {
 	}
 }
 
-// An answer is set once, under the client's lock.
+// An answer is set once, under the client's lock or by the producer alone.
 type answer struct {
 	ready chan struct{}
 	given bool

@@ -22,6 +22,9 @@ type Event struct {
 	Causation     []Cause        `json:"causation"`
 }
 
+// Key returns the idempotency key of the command that emitted the event.
+func (e Event) Key() string { return e.Causation[len(e.Causation)-1].Key }
+
 // A Cause is one step on the way to an event, outermost first.
 type Cause struct {
 	Type        string `json:"type"`

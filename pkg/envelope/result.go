@@ -1,6 +1,7 @@
 package envelope
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,6 +26,9 @@ const (
 	// Pending is an external call that may be under way. It is stored, and reported as Parked.
 	Pending Status = "pending"
 )
+
+// Statuses are those that a result can have.
+var Statuses = []Status{Committed, Rejected, RevisionConflict, Mismatch, Invalid, Unauthorized, Skipped, Discarded, Parked, Unknown, Awaiting}
 
 // Final reports whether no further result follows.
 func (s Status) Final() bool { return s != Parked && s != Unknown && s != Awaiting && s != Pending }
@@ -62,6 +66,21 @@ func (r *Result) Committed() bool {
 		return r.Status == Committed
 	}
 	return len(r.Outcomes) > 0 && !slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.Status != Committed })
+}
+
+// Statuses yields each command's status and problem, or the occurrence's.
+func (r *Result) Statuses() iter.Seq2[Status, *Problem] {
+	return func(yield func(Status, *Problem) bool) {
+		if r.Handled != nil {
+			yield(r.Status, r.Error)
+			return
+		}
+		for i := range r.Outcomes {
+			if !yield(r.Outcomes[i].Status, r.Outcomes[i].Error) {
+				return
+			}
+		}
+	}
 }
 
 // Shrink leaves out the least important part that the result still has. It reports false

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -91,7 +92,7 @@ func (d *draft) apply(addressed *stream, entries []*Entry) error {
 		d.sequence++
 		d.putHeld(Held{
 			ID: envelope.Derive("follow-up", u.Account, f.Key), Kind: FollowUp, Home: homeOf(u.Account, f.Stream), Position: d.sequence,
-			Account: u.Account, Stream: f.Stream, Key: f.Key, Type: f.Type, Since: b.At, Due: b.At, Record: envelope.Record{Value: f.Turn},
+			Account: u.Account, Stream: f.Stream, Key: f.Key, Type: f.Type, Since: b.At, Due: b.At, Record: envelope.Record{Value: f.Turn, Headers: d.current.Trace},
 		})
 	}
 	for _, entry := range entries {
@@ -116,6 +117,7 @@ func (d *draft) publishUnit(entries []*Entry) error {
 	limit := len(b.Outputs) + maxUnitBytes
 	var causes [2]envelope.Cause
 	publish := func(m envelope.Message) error {
+		m.Headers = append(slices.Clip(m.Headers), d.current.Trace...)
 		if size, fits := m.Size(), d.config.Topics.MaxBytes[m.Topic]; size > fits {
 			return fmt.Errorf("an output of %d bytes is too large for topic %s, which takes %d", size, m.Topic, fits)
 		}

@@ -174,7 +174,8 @@ type Event struct {
 // A DeadLetter is an input that could not be understood or was not allowed.
 type DeadLetter struct {
 	Record        envelope.Record
-	Account, Type string // as far as they could be read
+	Account, Type string   // as far as they could be read
+	Keys          []string // likewise
 	Cause         *envelope.Problem
 }
 

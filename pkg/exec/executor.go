@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/onceward/onceward/internal/decision"
@@ -46,6 +47,15 @@ type Config struct {
 	Verify func(context.Context) error
 	// Committed, if set, is told of each commit. It must not block.
 	Committed func(*CommitBundle)
+
+	Observer Observer     // may be nil
+	Tracer   trace.Tracer // may be nil
+}
+
+// An Observer is told how bundles end, on the executor's goroutine. It must not block, or keep the inputs.
+type Observer interface {
+	Committed(inputs []*Input, began, ended time.Time)
+	Failed(error)
 }
 
 // Topics says where outputs go.
@@ -79,6 +89,8 @@ type flight struct {
 	*draft
 	done chan struct{}
 	err  error
+
+	began, ended time.Time
 }
 
 // New returns an executor that does nothing until Run is called.
@@ -154,7 +166,7 @@ func (e *Executor) shouldLaunch() bool {
 
 // launch decides the next bundle and starts its commit. It returns the flight if it failed first.
 func (e *Executor) launch(ctx context.Context) *flight {
-	f := &flight{draft: e.newDraft(ctx, e.peek()), done: make(chan struct{})}
+	f := &flight{draft: e.newDraft(ctx, e.peek()), done: make(chan struct{}), began: time.Now()}
 	if f.err = f.decide(); f.err != nil {
 		if f.tx != nil {
 			f.tx.Rollback()
@@ -180,6 +192,7 @@ func (e *Executor) launch(ctx context.Context) *flight {
 		} else {
 			f.err = e.config.Store.Commit(ctx, &f.bundle)
 		}
+		f.ended = time.Now()
 		f.bundle.After = nil // or each flight would keep all before it alive
 		if f.err == nil && e.config.Committed != nil {
 			e.config.Committed(&f.bundle)
@@ -203,10 +216,13 @@ func (e *Executor) retire() {
 	for lease, fence := range f.fences {
 		lease.next.Store(max(lease.Next(), fence.To))
 	}
+	if e.config.Observer != nil {
+		e.config.Observer.Committed(f.inputs, f.began, f.ended)
+	}
 	var weights [2]int64
 	for _, in := range f.inputs {
 		weights[in.lane()] += in.weight
-		if in.Done != nil {
+		if in.endSpan(); in.Done != nil {
 			in.Done(in.report)
 		}
 	}

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/envelope"
@@ -16,7 +19,11 @@ type Input struct {
 	Lease   *Lease // fences the write; nil only for work that its own rows guard
 	Advance Advance
 	Record  *envelope.Record
-	Woken   *Held // the row that the record was held in
+	Woken   *Held     // the row that the record was held in
+	Sent    time.Time // the timestamp of a record that has just arrived
+
+	Trace []envelope.Header // that its outputs carry; Decode sets them
+	Span  trace.Span        // ends with its commit; may be nil
 
 	// At most one of these is set. Without any, the record is a turn.
 	Firing *Firing // the record is an occurrence; Decode sets it
@@ -29,11 +36,12 @@ type Input struct {
 	// It runs on the executor's goroutine and must not block.
 	Done func(ExecutionReport)
 
-	turn    envelope.Turn
-	calls   []call // one for each command of the turn, in order
-	roles   Names
-	bad     *envelope.Problem // its code is the status
-	unknown []decision.Term   // if set, these alone made it bad
+	original *envelope.Record // as it arrived, before it was translated
+	turn     envelope.Turn
+	calls    []call // one for each command of the turn, in order
+	roles    Names
+	bad      *envelope.Problem // its code is the status
+	unknown  []decision.Term   // if set, these alone made it bad
 
 	// Once the store has refused what it caused, or it has killed the process, blame fails its units
 	// after the first few that are spared.
@@ -46,6 +54,9 @@ type Input struct {
 	weight  int64
 	report  ExecutionReport
 }
+
+// Result returns what an input that has committed was answered, if anything.
+func (in *Input) Result() *envelope.Result { return &in.report.Result }
 
 // An ExecutionReport says what became of an input.
 type ExecutionReport struct {
@@ -82,7 +93,8 @@ func (n Names) narrow(wanted []string) Names {
 // A Grant is what the producers of one input topic may do.
 type Grant struct {
 	Accounts, Roles Names
-	Occurrences     bool // the topic carries occurrences, not commands
+	Occurrences     bool              // the topic carries occurrences, not commands
+	Decoder         *decision.Decoder // if it has a format of its own
 }
 
 // grant returns what a record may do. One without a source is the domain's own.
@@ -102,6 +114,13 @@ func (e *Executor) Decode(in *Input) {
 		return
 	}
 	grant := e.grant(in.Record)
+	var untranslatable *envelope.Problem
+	if in.Woken == nil {
+		if untranslatable = in.translate(grant); in.Record == nil {
+			return
+		}
+	}
+	in.Trace = envelope.TraceHeaders(in.Record.SpanContext())
 	switch woken := in.Woken; {
 	case woken != nil && woken.Kind == Rule:
 		in.Rule = woken.Key
@@ -110,6 +129,7 @@ func (e *Executor) Decode(in *Input) {
 	default:
 		e.decodeTurn(in, grant)
 	}
+	in.bad = cmp.Or(untranslatable, in.bad)
 	if grant.Accounts == nil && in.bad != nil && in.bad.Code == string(envelope.Unauthorized) {
 		// It was held by an instance that has an input topic which this one lacks.
 		in.unknown = []decision.Term{{Type: decision.InputTerm + in.Record.Source.Topic}}

@@ -156,7 +156,7 @@ func (d *draft) settleFiring(in *Input) {
 	handled.Final = handled.Status.Final()
 	in.report.Result = envelope.Result{AccountID: f.Account, Source: in.Record.Source, Handled: handled}
 	if handled.Status != row.Told {
-		d.publishResult(in.Record, f.ID, in.report.Result)
+		d.publishResult(in, f.ID, in.report.Result)
 	}
 	if row.Told = handled.Status; !handled.Final {
 		d.putHeld(*row)

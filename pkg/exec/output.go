@@ -1,12 +1,14 @@
 package exec
 
 import (
+	"cmp"
+
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
 // publishResult always succeeds: a result that is too large for its topic is shrunk.
-func (d *draft) publishResult(record *envelope.Record, stream string, result envelope.Result) {
-	m := envelope.Message{Topic: d.config.Topics.Results, Headers: record.ReplyHeaders()}
+func (d *draft) publishResult(in *Input, stream string, result envelope.Result) {
+	m := envelope.Message{Topic: d.config.Topics.Results, Headers: append(in.Record.ReplyHeaders(), in.Trace...)}
 	if stream != "" {
 		m.Key = envelope.StreamKey(result.AccountID, stream)
 	}
@@ -20,11 +22,29 @@ func (d *draft) publishResult(record *envelope.Record, stream string, result env
 }
 
 func (d *draft) deadLetter(in *Input, account, typeName string, cause *envelope.Problem) {
-	topic := d.config.Topics.DeadLetters
-	d.bundle.Outputs = in.Record.DeadLetter(topic, cause, d.config.Topics.MaxBytes[topic]).AppendTo(d.bundle.Outputs)
+	topic, record := d.config.Topics.DeadLetters, cmp.Or(in.original, in.Record)
+	d.bundle.Outputs = record.DeadLetter(topic, cause, d.config.Topics.MaxBytes[topic]).AppendTo(d.bundle.Outputs)
 	d.bundle.DeadLetters = append(d.bundle.DeadLetters, DeadLetter{
-		Record: *in.Record, Cause: cause,
+		Record: *record, Cause: cause, Keys: in.keys(),
 		Account: envelope.Clip(account, envelope.MaxNameBytes),
 		Type:    envelope.Clip(typeName, envelope.MaxNameBytes),
 	})
+}
+
+// keys returns those that could be read, fit to be stored.
+func (in *Input) keys() (keys []string) {
+	add := func(key string) {
+		if key != "" {
+			keys = append(keys, envelope.Clip(key, envelope.MaxNameBytes))
+		}
+	}
+	if in.Firing != nil {
+		add(in.Firing.ID)
+	}
+	for _, batch := range in.turn.Batches {
+		for _, command := range batch.Commands {
+			add(command.Key)
+		}
+	}
+	return keys
 }

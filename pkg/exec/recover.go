@@ -24,8 +24,13 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 	e.flights = nil
 	e.cache.clear()
 
+	if ctx.Err() != nil || errors.Is(failed.err, errNotAlone) {
+		return
+	}
+	if e.config.Observer != nil {
+		e.config.Observer.Failed(failed.err)
+	}
 	switch err := failed.err; {
-	case ctx.Err() != nil, errors.Is(err, errNotAlone):
 	case errors.Is(err, ErrConflict):
 		e.config.Log.Debug("deciding a bundle again", "inputs", len(failed.inputs), "cause", err)
 		if failed.unchecked {

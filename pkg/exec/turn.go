@@ -69,7 +69,7 @@ func (d *draft) runTurn(in *Input) {
 		Source: in.Record.Source, Outcomes: t.outcomes, Metadata: in.turn.Metadata,
 	}
 	if t.rest(last) {
-		d.publishResult(in.Record, in.turn.Batches[0].Stream, in.report.Result)
+		d.publishResult(in, in.turn.Batches[0].Stream, in.report.Result)
 	}
 }
 

@@ -56,8 +56,7 @@ var checks = []string{
 	`SELECT format('key %L of %L is %s, but the other system later answered %s', idempotency_key, account_id, outcome, detail #>> '{call,late_answer,outcome}')
 		FROM @.journal WHERE detail #> '{call,late_answer}' IS NOT NULL`,
 
-	`SELECT format('the deployment is halted: %s', halted) FROM @.relay WHERE halted <> ''`,
-	`SELECT format('partition %s of %s is halted: %s', partition, topic, halted) FROM @.partitions WHERE halted <> ''`,
+	haltCauses,
 }
 
 const readAllHistory = `SELECT s.id, s.account_id, s.name, s.kind, s.state_version, s.state_layout,

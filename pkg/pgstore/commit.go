@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/klauspost/compress/s2"
@@ -51,8 +50,6 @@ const (
 	deleteEntries = `DELETE FROM @.journal j USING unnest($1::text[], $2::text[], $3::bool[]) n(account_id, key, internal)
 		WHERE j.account_id = ANY(ARRAY[n.account_id]) AND j.idempotency_key = ANY(ARRAY[n.key]) AND j.internal = ANY(ARRAY[n.internal])`
 
-	insertDeadLetters = `INSERT INTO @.dead_letters (recorded_at, source_partition, source_offset, account_id, type, cause, message, record)
-		SELECT $1, * FROM unnest($2::int[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::bytea[])`
 	insertSegment = `INSERT INTO @.outbox (id, size, messages) VALUES ($1, $2, $3)`
 )
 
@@ -215,20 +212,6 @@ func (t *tx) changeEntries(ctx context.Context, bundle *exec.CommitBundle) error
 		return err
 	}
 	return t.copyEntries(ctx, bundle.ChangedEntries, bundle.ID)
-}
-
-func (b *batch) writeDeadLetters(at time.Time, letters []exec.DeadLetter) {
-	if len(letters) == 0 {
-		return
-	}
-	b.add(insertDeadLetters, at,
-		column(letters, func(l exec.DeadLetter) int32 { return l.Record.Source.Partition }),
-		column(letters, func(l exec.DeadLetter) int64 { return l.Record.Source.Offset }),
-		column(letters, func(l exec.DeadLetter) string { return l.Account }),
-		column(letters, func(l exec.DeadLetter) string { return l.Type }),
-		column(letters, func(l exec.DeadLetter) string { return l.Cause.Code }),
-		column(letters, func(l exec.DeadLetter) string { return l.Cause.Message }),
-		column(letters, func(l exec.DeadLetter) []byte { return storedRecord(&l.Record) }))
 }
 
 // sorted returns pointers to rows in order, and leaves the rows where they are.

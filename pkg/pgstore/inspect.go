@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -39,6 +40,17 @@ type KeyReport struct {
 	Receipt       string           `json:"receipt,omitzero"`
 	Held          *HeldReport      `json:"held,omitzero"`
 	Events        []envelope.Event `json:"events"` // of its batch
+	Actions       []Action         `json:"actions,omitempty"`
+}
+
+// NotSeen is what is known of a key that the journal does not have.
+type NotSeen struct {
+	Key         string   `json:"idempotency_key"`
+	Outcome     string   `json:"outcome"`
+	Lag         *int64   `json:"lag,omitzero"` // the store leaves it out
+	LagError    string   `json:"lag_error,omitzero"`
+	DeadLetters []Letter `json:"dead_letters,omitempty"` // the latest that had it
+	Actions     []Action `json:"actions,omitempty"`
 }
 
 const (
@@ -46,6 +58,14 @@ const (
 	findEntry  = `SELECT ` + entryColumns + `, s.name, NOT EXISTS (SELECT FROM @.outbox WHERE id = j.bundle_id)
 		FROM @.journal j JOIN @.streams s ON s.id = j.stream_id WHERE (j.account_id, j.idempotency_key) = ($1, $2) ORDER BY j.internal LIMIT 1`
 	findHolder = `SELECT ` + heldColumns + ` FROM @.held h WHERE (account_id, stream, key) = ($1, $2, $3) AND ` + inQueue
+
+	// The streams' index starts with the account, so it is read by skipping from one to the next.
+	accountsWith = `WITH RECURSIVE accounts(id) AS (
+			SELECT min(account_id) FROM @.streams
+			UNION ALL SELECT (SELECT min(account_id) FROM @.streams WHERE account_id > a.id) FROM accounts a WHERE a.id IS NOT NULL)
+		SELECT a.id FROM accounts a, LATERAL (SELECT FROM @.streams WHERE (account_id, name, internal) = (a.id, $1, false) LIMIT 1) s
+		UNION SELECT account_id FROM @.journal WHERE idempotency_key = $1
+		UNION SELECT account_id FROM @.dead_letters WHERE keys @> to_jsonb(ARRAY[$1::text]) ORDER BY 1 LIMIT $2`
 
 	selectWireEvents = `SELECT ` + entryColumns + `, s.name, ` + eventColumns + ` FROM @.events e JOIN @.streams s ON s.id = e.stream_id
 		JOIN @.journal j ON (j.account_id, j.idempotency_key, j.internal) = (s.account_id, e.idempotency_key, e.internal) `
@@ -117,7 +137,20 @@ func (s *Store) InspectKey(ctx context.Context, account, key string) (*KeyReport
 			report.Attempts = held.Failures
 		}
 	}
-	return report, nil
+	report.Actions, err = lookUp(ctx, s, scanAction, actionsOnKey, account, lead.Key.Name)
+	return report, err
+}
+
+// InspectMissing returns why the journal may not have a key: it was turned away, or discarded.
+func (s *Store) InspectMissing(ctx context.Context, account, key string) (*NotSeen, error) {
+	letters, lettersErr := lookUp(ctx, s, scanLetter, lettersOfKey, account, key)
+	actions, actionsErr := lookUp(ctx, s, scanAction, actionsOnKey, account, key)
+	return &NotSeen{Key: key, Outcome: "not_seen", DeadLetters: letters, Actions: actions}, cmp.Or(lettersErr, actionsErr)
+}
+
+// AccountsWith returns some of the accounts that have a key, a stream or a dead letter of this name.
+func (s *Store) AccountsWith(ctx context.Context, name string, limit int) ([]string, error) {
+	return lookUp(ctx, s, pgx.RowTo[string], accountsWith, name, limit)
 }
 
 func (s *Store) findEntry(ctx context.Context, account, key string) (*exec.Entry, *KeyReport, error) {

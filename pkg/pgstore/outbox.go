@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -72,8 +73,9 @@ func (s *Store) Halt(ctx context.Context, cause string) error {
 }
 
 // Resume ends a halt by taking Kafka's last checkpoint as the truth.
-func (s *Store) Resume(ctx context.Context, checkpoint outbox.Checkpoint) error {
+func (s *Store) Resume(ctx context.Context, checkpoint outbox.Checkpoint, by Operator) error {
 	return s.transact(ctx, func(b *batch) {
+		b.record(by, "resume", fmt.Sprint("the deployment, at shipment ", checkpoint.Shipment))
 		b.add(resumeRelay, checkpoint.Shipment)
 		b.add(deleteSegments, checkpoint.Segments)
 	})

@@ -1,11 +1,12 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/onceward/onceward/pkg/envelope"
 	"github.com/onceward/onceward/pkg/exec"
@@ -43,65 +44,69 @@ func reportHeld(h *exec.Held) HeldReport {
 	return report
 }
 
-// A Filter picks parked inputs. A zero field picks all.
-type Filter struct {
-	IDs           []envelope.ID
+// A Scope narrows a choice of records. A zero field picks all.
+type Scope struct {
 	Account, Type string
 	Since, Until  time.Time
 }
 
-// The parked are those that failed, and those that are queued behind them.
+// describe names a scope and one further condition, for the record of actions.
+func describe(s Scope, name, value string) (text string) {
+	for pair := range slices.Chunk([]string{"account", s.Account, "type", s.Type, "since", string(envelope.At(s.Since)), "until", string(envelope.At(s.Until)), name, value}, 2) {
+		if pair[1] != "" {
+			text += fmt.Sprintf(", %s %s", pair[0], pair[1])
+		}
+	}
+	return text
+}
+
+// A Filter picks parked inputs. A zero field picks all.
+type Filter struct {
+	Scope
+	IDs []envelope.ID
+	For Change // only those that this applies to
+}
+
+// A Change is what an operator can do to parked inputs.
+type Change string
+
 const (
-	parkedFilter = ` (h.kind IN ('queued', 'calling', 'occurrence', 'timer') AND h.told = 'parked') AND (cardinality($1::uuid[]) = 0 OR h.id = ANY($1))
-		AND $2 IN ('', h.account_id) AND $3 IN ('', h.type) AND h.since >= coalesce($4, h.since) AND h.since <= coalesce($5, h.since) `
-	listParked  = `SELECT ` + heldColumns + ` FROM @.held h WHERE` + parkedFilter + `ORDER BY h.account_id, h.stream, h.position, h.since`
-	retryParked = `UPDATE @.held h SET due_at = $6 WHERE` + parkedFilter + `AND h.error <> ''`
-	// The new token makes a bundle that has already read the row decide again.
-	discardParked = `UPDATE @.held h SET due_at = $6, discard = true, token = token + 1 WHERE` + parkedFilter +
-		`AND h.awaits IS NULL` // a call that may have been made cannot be given up
+	// Retry makes inputs that failed due now, in the order of their arrival. Those behind them follow.
+	Retry Change = "retry"
+	// Discard has a running processor free the inputs' keys and answer their senders. It does not apply
+	// to a call that may have been made.
+	Discard Change = "discard"
+)
+
+const (
+	// The parked are those that failed, and those that are queued behind them.
+	isParked = `h.told = 'parked' AND h.kind IN ('queued', 'calling', 'occurrence', 'timer')`
+
+	parkedFilter = isParked + ` AND (cardinality($1::uuid[]) = 0 OR h.id = ANY($1))
+		AND $2 IN ('', h.account_id) AND $3 IN ('', h.type) AND h.since >= coalesce($4, h.since) AND h.since <= coalesce($5, h.since)
+		AND CASE $6::text WHEN 'retry' THEN h.error <> '' WHEN 'discard' THEN h.awaits IS NULL ELSE true END`
+	listParked = `SELECT ` + heldColumns + ` FROM @.held h WHERE ` + parkedFilter + ` ORDER BY h.account_id, h.stream, h.position, h.since LIMIT $7`
+	// A discard's new token makes a bundle that has already read the row decide again.
+	changeParked = `WITH chosen AS (
+			SELECT id, row_number() OVER (ORDER BY since DESC, source_offset DESC) AS earlier FROM @.held h WHERE ` + parkedFilter + `),
+		changed AS (
+			UPDATE @.held h SET due_at = $7::timestamptz - earlier * interval '1 microsecond', discard = discard OR $6 = 'discard', token = token + ($6 = 'discard')::int
+			FROM chosen WHERE h.id = chosen.id AND ` + parkedFilter + ` RETURNING h.account_id, h.key)`
 )
 
 func (f Filter) values() []any {
-	return []any{column(f.IDs, nullableID), f.Account, f.Type, nullableTime(f.Since), nullableTime(f.Until)}
+	return []any{column(f.IDs, nullableID), f.Account, f.Type, nullableTime(f.Since), nullableTime(f.Until), string(f.For)}
 }
 
 // Parked calls each for the parked inputs, every stream's in the order of its queue.
-func (s *Store) Parked(ctx context.Context, filter Filter, each func(HeldReport) error) error {
-	rows, _ := s.pool.Query(ctx, s.sql(listParked), filter.values()...)
+func (s *Store) Parked(ctx context.Context, filter Filter, limit int, each func(HeldReport) error) error {
+	rows, _ := s.pool.Query(ctx, s.sql(listParked), append(filter.values(), limit)...)
 	return forEach(rows, scanHeld, func(h *exec.Held) error { return each(reportHeld(h)) })
 }
 
-func forEach[T any](rows pgx.Rows, scan pgx.RowToFunc[T], each func(T) error) error {
-	defer rows.Close()
-	for rows.Next() {
-		row, err := scan(rows)
-		if err == nil {
-			err = each(row)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-// RetryParked makes inputs that failed due now, and returns how many. Those behind them follow.
-func (s *Store) RetryParked(ctx context.Context, filter Filter) (int64, error) {
-	return s.changeParked(ctx, retryParked, filter)
-}
-
-// DiscardParked marks inputs to be discarded, and returns how many. A running processor then frees
-// their keys and answers their senders.
-func (s *Store) DiscardParked(ctx context.Context, filter Filter) (int64, error) {
-	return s.changeParked(ctx, discardParked, filter)
-}
-
-func (s *Store) changeParked(ctx context.Context, statement string, filter Filter) (changed int64, err error) {
-	err = s.transact(ctx, func(b *batch) {
-		b.add(statement, append(filter.values(), time.Now())...).Exec(func(tag pgconn.CommandTag) error {
-			changed = tag.RowsAffected()
-			return nil
-		})
-	})
-	return changed, err
+// ChangeParked does what the filter is for, and returns to how many.
+func (s *Store) ChangeParked(ctx context.Context, filter Filter, by Operator) (int64, error) {
+	ids := strings.Join(column(filter.IDs, envelope.ID.String), " ")
+	detail := cmp.Or(strings.TrimPrefix(describe(filter.Scope, "ids", ids), ", "), "all")
+	return s.change(ctx, by, "parked "+string(filter.For), detail, changeParked, append(filter.values(), time.Now())...)
 }

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -73,6 +74,9 @@ func (s *Store) HaltPartition(ctx context.Context, lease *exec.Lease, cause stri
 
 // ResumePartition lets a halted partition go on from another topic id and offset. Its owner finds
 // itself fenced, and takes it again.
-func (s *Store) ResumePartition(ctx context.Context, p Partition) error {
-	return s.transact(ctx, func(b *batch) { b.add(resumePartition, p.Topic, p.Number, p.TopicID, p.Next) })
+func (s *Store) ResumePartition(ctx context.Context, p Partition, by Operator) error {
+	return s.transact(ctx, func(b *batch) {
+		b.record(by, "resume", fmt.Sprintf("partition %d of %s, at offset %d", p.Number, p.Topic, p.Next))
+		b.add(resumePartition, p.Topic, p.Number, p.TopicID, p.Next)
+	})
 }

@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -38,16 +39,17 @@ type UnknownReport struct {
 const (
 	listCards = `SELECT ` + entryColumns + `, h.stream, h.key, h.type FROM @.held h
 		JOIN @.journal j ON (j.account_id, j.idempotency_key, j.internal) = (h.account_id, 'card/' || h.id, true)
-		WHERE h.kind = 'carded' ORDER BY h.since, h.id`
+		WHERE h.told = 'awaiting_confirmation' AND h.kind = 'carded' ORDER BY h.since, h.id LIMIT $1`
+	listTimers = `SELECT ` + heldColumns + ` FROM @.held h WHERE due_at IS NOT NULL AND kind IN ('timer', 'rule') ORDER BY due_at LIMIT $1`
 
 	isUnknown      = ` h.kind = 'calling' AND h.told = 'outcome_unknown' AND h.resolution IS NULL `
-	listUnknown    = `SELECT ` + heldColumns + ` FROM @.held h WHERE` + isUnknown + `ORDER BY h.since, h.id`
-	resolveUnknown = `UPDATE @.held h SET resolution = $2, due_at = $3, token = token + 1 WHERE h.awaits = $1 AND` + isUnknown
+	listUnknown    = `SELECT ` + heldColumns + ` FROM @.held h WHERE` + isUnknown + `ORDER BY h.since, h.id LIMIT $1`
+	resolveUnknown = `WITH changed AS (UPDATE @.held h SET resolution = $2, due_at = $3, token = token + 1 WHERE h.awaits = $1 AND` + isUnknown + `RETURNING account_id, key)`
 )
 
 // Cards calls each for the open cards, oldest first.
-func (s *Store) Cards(ctx context.Context, each func(CardReport) error) error {
-	rows, _ := s.pool.Query(ctx, s.sql(listCards))
+func (s *Store) Cards(ctx context.Context, limit int, each func(CardReport) error) error {
+	rows, _ := s.pool.Query(ctx, s.sql(listCards), limit)
 	return forEach(rows, func(row pgx.CollectableRow) (report CardReport, err error) {
 		entry, err := scanEntryAnd(row, &report.Stream, &report.Key, &report.Type)
 		if err == nil {
@@ -59,12 +61,28 @@ func (s *Store) Cards(ctx context.Context, each func(CardReport) error) error {
 }
 
 // Unknown calls each for the calls whose outcome is not known, oldest first.
-func (s *Store) Unknown(ctx context.Context, each func(UnknownReport) error) error {
-	rows, _ := s.pool.Query(ctx, s.sql(listUnknown))
+func (s *Store) Unknown(ctx context.Context, limit int, each func(UnknownReport) error) error {
+	rows, _ := s.pool.Query(ctx, s.sql(listUnknown), limit)
 	return forEach(rows, scanHeld, func(h *exec.Held) error {
 		key := exec.Name{Account: h.Account, Name: h.Key, Internal: h.Record.Source.Topic == ""}
 		return each(UnknownReport{h.Awaits, h.Account, h.Stream, h.Key, h.Type, key.CommandID(), envelope.At(h.Since), h.Error})
 	})
+}
+
+// A TimerReport is a timer or a clock rule.
+type TimerReport struct {
+	Due             envelope.Time
+	Account, Stream string
+	Key, Type       string
+	Rule            bool
+}
+
+// Timers returns the timers and clock rules that are due next.
+func (s *Store) Timers(ctx context.Context, limit int) ([]TimerReport, error) {
+	rows, err := query(ctx, s, scanHeld, listTimers, limit)
+	return column(rows, func(h *exec.Held) TimerReport {
+		return TimerReport{envelope.At(h.Due), h.Account, h.Stream, h.Key, h.Type, h.Kind == exec.Rule}
+	}), err
 }
 
 // Resolve records an operator's answer to an unknown outcome, which a running processor then
@@ -74,7 +92,12 @@ func (s *Store) Resolve(ctx context.Context, attempt envelope.ID, answer domain.
 	if err != nil {
 		return err
 	}
-	return s.transact(ctx, func(b *batch) { b.expect(1, ErrNotFound, resolveUnknown, nullableID(attempt), resolution, time.Now()) })
+	detail := fmt.Sprintf("attempt %s as %s", attempt, answer.Status)
+	changed, err := s.change(ctx, Operator{answer.By, answer.Why}, "unknown resolve", detail, resolveUnknown, nullableID(attempt), resolution, time.Now())
+	if err == nil && changed == 0 {
+		return ErrNotFound
+	}
+	return err
 }
 
 // LostCalls returns the keys of those published calls that the journal does not know to have been made.

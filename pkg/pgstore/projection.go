@@ -161,13 +161,14 @@ func (t *tx) runProjection(ctx context.Context, p Projection, run func(context.C
 
 // Rebuild empties a projection and builds it again from history, while commands keep flowing. If it
 // is interrupted, a running processor finishes it.
-func (s *Store) Rebuild(ctx context.Context, name string) error {
+func (s *Store) Rebuild(ctx context.Context, name string, by Operator) error {
 	if _, known := s.projection(name); !known {
 		return fmt.Errorf("this binary has no projection %q; it has %q", name, column(s.catalog.Projections, decision.Projection.ProjectionName))
 	}
 	if err := s.transact(ctx, func(b *batch) {
 		b.readProjections(new([]progress), lockProjections)
 		b.expect(1, fmt.Errorf("projection %s has not been migrated: %w", name, ErrNotFound), staleProjection, name)
+		b.record(by, "projections rebuild", name)
 	}); err != nil {
 		return err
 	}

@@ -162,6 +162,32 @@ func query[T any](ctx context.Context, s *Store, scan pgx.RowToFunc[T], statemen
 	return rows, err
 }
 
+// usualPlans undoes the settings, for operators' statements, which are not all lookups by key.
+const usualPlans = `SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('enable_seqscan', 'on', true), set_config('enable_bitmapscan', 'on', true)`
+
+// lookUp is query with the planner left free.
+func lookUp[T any](ctx context.Context, s *Store, scan pgx.RowToFunc[T], statement string, args ...any) (rows []T, err error) {
+	b := s.newBatch()
+	b.Queue(usualPlans)
+	collect(b, &rows, scan, statement, args...)
+	err = b.send(ctx, s.pool)
+	return rows, err
+}
+
+func forEach[T any](rows pgx.Rows, scan pgx.RowToFunc[T], each func(T) error) error {
+	defer rows.Close()
+	for rows.Next() {
+		row, err := scan(rows)
+		if err == nil {
+			err = each(row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
 // column returns one value from each row, as an array parameter.
 func column[R, V any](rows []R, value func(R) V) []V {
 	values := make([]V, len(rows))

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/internal/engine"
@@ -29,10 +31,17 @@ type Config struct {
 	DatabaseURL    string        // the PG* variables
 	Name           string        // onceward; the topics' prefix, the group, the transactional id and the schema
 	Partitions     int32         // 12; of the topics that are created
-	HTTP           string        // the address of the health checks; none if empty
+	HTTP           string        // the address of the console, the HTTP routes, the metrics and the health checks; none if empty
+	HTTPToken      string        // what all but the health checks need; off loopback they are not served without one
 	SessionTimeout time.Duration // 10 s
 	HandlerTimeout time.Duration // 30 s; a command's handler that takes longer counts as hung
 	Log            *slog.Logger  // slog.Default()
+
+	// Traces gives records that have a traceparent header their spans. The default is OpenTelemetry's global one.
+	Traces trace.TracerProvider
+
+	// FragileTopics accepts topics that can lose acknowledged records when one broker fails.
+	FragileTopics bool
 
 	// Inputs narrows what the deployment's own input topics grant, which is everything, and adds
 	// further input topics.
@@ -57,6 +66,7 @@ type Input struct {
 	Accounts    []string `yaml:"accounts"`
 	Roles       []string `yaml:"roles"`
 	Occurrences bool     `yaml:"occurrences"` // it carries occurrences, not commands
+	Decoder     string   `yaml:"decoder"`     // DOMAIN.NAME, if it has a format of its own; see domain.Decoder
 }
 
 type (
@@ -92,6 +102,9 @@ func (c Config) plan(domains []domain.Domain) (*plan, error) {
 	if len(c.Brokers) == 0 {
 		c.Brokers = []string{"localhost:9092"}
 	}
+	if c.Traces == nil {
+		c.Traces = otel.GetTracerProvider()
+	}
 	if c.Now == nil {
 		c.Now = time.Now
 	}
@@ -105,11 +118,19 @@ func (c Config) plan(domains []domain.Domain) (*plan, error) {
 		return nil, &ConfigError{err}
 	}
 	p := &plan{Config: c, catalog: catalog}
-	p.topics = topics.Set{Topics: envelope.TopicsOf(c.Name), Published: catalog.Topics, Partitions: c.Partitions}
+	p.topics = topics.Set{Topics: envelope.TopicsOf(c.Name), Published: catalog.Topics, Partitions: c.Partitions, Fragile: c.FragileTopics}
 	all := exec.Names{"*"}
 	p.grants = map[string]exec.Grant{p.topics.Commands: {Accounts: all, Roles: all}, p.topics.Occurrences: {Accounts: all, Occurrences: true}}
 	for topic, input := range c.Inputs {
-		p.grants[topic] = exec.Grant{Accounts: input.Accounts, Roles: input.Roles, Occurrences: input.Occurrences || topic == p.topics.Occurrences}
+		grant := exec.Grant{Accounts: input.Accounts, Roles: input.Roles, Occurrences: input.Occurrences || topic == p.topics.Occurrences}
+		switch grant.Decoder = catalog.Decoders[input.Decoder]; {
+		case input.Decoder == "":
+		case grant.Decoder == nil:
+			return nil, &ConfigError{fmt.Errorf("inputs: %s names the decoder %q, but this binary has %q", topic, input.Decoder, slices.Sorted(maps.Keys(catalog.Decoders)))}
+		case grant.Decoder.Occurrences != grant.Occurrences:
+			return nil, &ConfigError{fmt.Errorf("inputs: %s needs occurrences: %t for the decoder %s", topic, grant.Decoder.Occurrences, input.Decoder)}
+		}
+		p.grants[topic] = grant
 	}
 	p.topics.Inputs = slices.Sorted(maps.Keys(p.grants))
 	if err := p.check(); err != nil {
@@ -124,6 +145,8 @@ func (p *plan) check() error {
 		return fmt.Errorf("name %q must be 1 to 54 letters, digits, dots, dashes or underscores, and not start with pg_", p.Name)
 	case p.Partitions < 1:
 		return errors.New("partitions must be at least 1")
+	case p.HTTPToken != "" && len(p.HTTPToken) < 16:
+		return errors.New("http-token must have at least 16 characters; openssl rand -hex 16 makes one")
 	case p.ExternalTimeout < 0:
 		return errors.New("external-timeout must be above 0")
 	case p.grants[p.topics.Commands].Occurrences:

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/onceward/onceward/internal/reach"
 	"github.com/onceward/onceward/internal/topics"
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/outbox"
@@ -52,7 +51,7 @@ func (p *plan) connect(ctx context.Context) (_ *Deployment, err error) {
 	if d.Store, err = pgstore.Open(ctx, p.DatabaseURL, p.Name, p.catalog); errors.Is(err, pgstore.ErrBadURL) {
 		return nil, &ConfigError{err}
 	} else if err != nil {
-		return nil, err
+		return nil, asConfigError(err)
 	}
 	if d.kafka, err = kgo.NewClient(p.Kafka...); err != nil {
 		d.Store.Close()
@@ -85,22 +84,24 @@ func (d *Deployment) migrate(ctx context.Context) (map[string]int, error) {
 		return nil, err
 	}
 	if err := d.Store.Migrate(ctx); err != nil {
-		return nil, fmt.Errorf("migrating schema %s: %w", d.Name, err)
+		return nil, asConfigError(fmt.Errorf("migrating schema %s: %w", d.Name, err))
 	}
-	maxBytes, err := d.topics.Ensure(ctx, d.admin)
-	if _, wrong := errors.AsType[*topics.SettingError](err); wrong {
-		return nil, &ConfigError{err}
+	maxBytes, err := d.topics.Ensure(ctx, d.kafka)
+	return maxBytes, asConfigError(err)
+}
+
+// asConfigError marks the errors of the servers that only a change of settings or rights mends.
+func asConfigError(err error) error {
+	_, setting := errors.AsType[*topics.SettingError](err)
+	_, access := errors.AsType[*topics.AccessError](err)
+	if setting || access || pgstore.IsDenied(err) || reach.IsRefused(err) {
+		return &ConfigError{err}
 	}
-	return maxBytes, err
+	return err
 }
 
 func (d *Deployment) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	if err := d.kafka.Ping(ctx); err != nil {
-		return fmt.Errorf("cannot use Kafka at %s: %w", strings.Join(d.Brokers, ","), err)
-	}
-	return nil
+	return asConfigError(reach.Kafka(ctx, d.kafka, d.Brokers))
 }
 
 func (d *Deployment) relay() *outbox.Relay {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/internal/consumer"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/envelope"
 	"github.com/onceward/onceward/pkg/exec"
@@ -26,6 +27,8 @@ type instance struct {
 	relay    *relayer
 	intake   gate
 	suspects *exec.Suspects
+	metrics  *metrics.Metrics
+	status   *recentStatus
 
 	// work outlives Run's context, so that what is in flight can finish. Ending it with a cause is fatal.
 	work context.Context
@@ -57,6 +60,8 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 	}
 	defer func() { go d.Close() }() // it waits for connections, and a handler that hangs may hold one
 	n := &instance{Deployment: d, consumer: new(consumer.Consumer), suspects: &exec.Suspects{Store: d.Store}}
+	n.status = &recentStatus{Deployment: d}
+	n.metrics = metrics.New(d.Name, n.status.Status)
 	n.work, n.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer n.stop(nil)
 
@@ -82,6 +87,7 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 		Catalog: n.catalog, Store: n.Store, Grants: n.grants, Namespaces: n.Namespaces, CallTimeout: n.ExternalTimeout,
 		Topics: exec.Topics{Topics: n.topics.Topics, MaxBytes: maxBytes}, Now: n.Now, Log: n.Log,
 		Suspects: n.suspects, Verify: n.verify, Committed: func(*exec.CommitBundle) { n.relay.nudge() },
+		Observer: n.metrics, Tracer: n.Traces.Tracer("github.com/onceward/onceward"),
 	}, n.homes)
 	return n.process(ctx)
 }
@@ -91,6 +97,9 @@ func (n *instance) prepare(ctx context.Context) (map[string]int, error) {
 	maxBytes, err := n.migrate(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if err := cmp.Or(n.topics.CheckAccess(ctx, n.kafka, n.Name), n.Store.CheckAccess(ctx)); err != nil {
+		return nil, asConfigError(err)
 	}
 	n.relay = newRelayer(n, maxBytes)
 	return maxBytes, cmp.Or(n.announce(ctx), n.relay.Verify(ctx))

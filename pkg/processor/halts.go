@@ -11,35 +11,14 @@ import (
 	"github.com/onceward/onceward/internal/consumer"
 	"github.com/onceward/onceward/internal/topics"
 	"github.com/onceward/onceward/pkg/exec"
+	"github.com/onceward/onceward/pkg/pgstore"
 )
-
-// Lag returns how many offsets of the input topics have not been passed.
-func (d *Deployment) Lag(ctx context.Context) (lag int64, err error) {
-	if err := d.ping(ctx); err != nil {
-		return 0, err
-	}
-	next, beginErr := consumer.Beginnings(ctx, d.admin, d.topics.Inputs)
-	stored, storeErr := d.Store.Partitions(ctx)
-	ends, endErr := d.admin.ListEndOffsets(ctx, d.topics.Inputs...)
-	if err := cmp.Or(beginErr, storeErr, endErr, ends.Error()); err != nil {
-		return 0, err
-	}
-	for _, p := range stored {
-		next[p.Partition] = p
-	}
-	for topic, partitions := range ends {
-		for number, end := range partitions {
-			lag += max(0, end.Offset-next[exec.Partition{Topic: topic, Number: number}].Next)
-		}
-	}
-	return lag, nil
-}
 
 // A Halt is something that has stopped rather than risk repeating or skipping work.
 type Halt struct {
 	Cause       string
 	Consequence string // of resuming
-	Resume      func(context.Context) error
+	Resume      func(context.Context, pgstore.Operator) error
 }
 
 // Halts returns what is halted, each with the way to let it go on.
@@ -68,11 +47,11 @@ func (d *Deployment) Halts(ctx context.Context) (halts []Halt, err error) {
 		for _, key := range lost[:min(len(lost), 20)] {
 			consequence += fmt.Sprintf("\n  key %q of %q", key.Name, key.Account)
 		}
-		halts = append(halts, Halt{standing.Halted, consequence, func(ctx context.Context) error {
+		halts = append(halts, Halt{standing.Halted, consequence, func(ctx context.Context, by pgstore.Operator) error {
 			if err := d.Store.MarkLostCalls(ctx, lost); err != nil {
 				return err
 			}
-			return d.Store.Resume(ctx, checkpoint)
+			return d.Store.Resume(ctx, checkpoint, by)
 		}})
 	}
 	for _, p := range partitions {
@@ -81,7 +60,9 @@ func (d *Deployment) Halts(ctx context.Context) (halts []Halt, err error) {
 				Cause: fmt.Sprintf("partition %d of %s: %s", p.Number, p.Topic, p.Halted),
 				Consequence: fmt.Sprintf("it stopped at offset %d and starts again at %d, the first that Kafka has; "+
 					"records that are gone never run, and keys that are known are replayed", p.Next, beginning.Next),
-				Resume: func(ctx context.Context) error { return d.Store.ResumePartition(ctx, beginning) },
+				Resume: func(ctx context.Context, by pgstore.Operator) error {
+					return d.Store.ResumePartition(ctx, beginning, by)
+				},
 			})
 		}
 	}

@@ -1,0 +1,121 @@
+// Package web is all that an instance serves over HTTP: health checks, metrics, the routes for
+// callers with no Kafka client, and the console.
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/pkg/client"
+	"github.com/onceward/onceward/pkg/envelope"
+	"github.com/onceward/onceward/pkg/pgstore"
+)
+
+// A Deployment answers what takes both Postgres and Kafka.
+type Deployment interface {
+	Status(context.Context) (pgstore.Status, error)
+	InspectKey(ctx context.Context, account, key string) (*pgstore.KeyReport, *pgstore.NotSeen, error)
+}
+
+// A Site is one instance's routes.
+type Site struct {
+	Name       string
+	Deployment Deployment
+	Store      *pgstore.Store
+	Client     client.Config
+	Metrics    *metrics.Metrics
+	Ready      func() bool
+	Access     Access
+	Log        *slog.Logger
+
+	sender  *sender
+	readers chan struct{}
+}
+
+// Requests that read share the processor's pool, and must leave its commits their connections.
+const maxReaders = 3
+
+// Handler returns the routes. Close releases what they hold.
+func (s *Site) Handler() http.Handler {
+	s.sender, s.readers = newSender(s.Client), make(chan struct{}, maxReaders)
+
+	guarded := http.NewServeMux()
+	guarded.Handle("GET /metrics", s.Metrics.Handler())
+	guarded.HandleFunc("POST /v1/commands", s.postCommands)
+	guarded.HandleFunc("GET /v1/accounts/{account}/keys/{name...}", s.reading(s.getKey))
+	guarded.HandleFunc("GET /v1/accounts/{account}/streams/{name...}", s.reading(s.getStream))
+	guarded.HandleFunc("GET /v1/status", s.reading(s.getStatus))
+	guarded.HandleFunc("GET /{$}", s.reading(s.getConsole))
+	guarded.HandleFunc("GET /console/lists", s.reading(s.getLists))
+	guarded.HandleFunc("GET /console/live", s.reading(s.getLive))
+	guarded.Handle("GET /console/", http.FileServerFS(consoleFiles))
+
+	routes := http.NewServeMux()
+	routes.Handle("/", s.Access.guard(guarded))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !s.Ready() {
+			http.Error(w, "not a member of the consumer group", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok")
+	})
+	return routes
+}
+
+// Close ends the connections to Kafka.
+func (s *Site) Close() { s.sender.close() }
+
+// A failure is an error that has its own status and code.
+type failure struct {
+	status  int
+	problem envelope.Problem
+}
+
+func (f *failure) Error() string { return f.problem.Message }
+
+func failf(status int, code, format string, args ...any) *failure {
+	return &failure{status, *envelope.NewProblem(code, "", fmt.Sprintf(format, args...))}
+}
+
+func (f *failure) write(w http.ResponseWriter) {
+	_ = writeJSON(w, f.status, struct { // a problem is always valid JSON
+		Error envelope.Problem `json:"error"`
+	}{f.problem})
+}
+
+// reading takes one of the readers' places for a route, and answers its error.
+func (s *Site) reading(route func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case s.readers <- struct{}{}:
+			defer func() { <-s.readers }()
+		case <-r.Context().Done():
+			return
+		}
+		err := route(w, r)
+		if own, ok := errors.AsType[*failure](err); ok {
+			own.write(w)
+		} else if err != nil && r.Context().Err() == nil {
+			s.Log.Warn("cannot answer a request", "route", r.Pattern, "error", err)
+			failf(http.StatusServiceUnavailable, "unavailable", "cannot read the database; the processor's log has the cause").write(w)
+		}
+	}
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(data, '\n')) // the caller may have gone
+	return nil
+}
