@@ -1,10 +1,19 @@
 # RACE=-race turns on the race detector, TESTFLAGS goes to go test and
 # BENCHFLAGS to the benchmark, CHAOSFLAGS to chaos and soak. See docs/testing.md.
 
-.PHONY: build demo test test-quick lint bench chaos soak soak-cases mutants
+.PHONY: build release demo test test-quick lint bench chaos soak soak-cases mutants
 
 build:
 	go build -o bin/processor ./cmd/processor
+
+# The same commit and Go give the same bytes.
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST = dist
+release:
+	mkdir -p "$(DIST)"
+	set -e; for platform in $(PLATFORMS); do os=$${platform%/*}; arch=$${platform#*/}; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags=-s -o "$(DIST)/processor-$$os-$$arch" ./cmd/processor; done
+	cd "$(DIST)" && shasum -a 256 processor-* > SHA256SUMS
 
 demo:
 	go run ./examples/demo

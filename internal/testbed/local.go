@@ -46,7 +46,9 @@ func (s *Servers) kfake(context.Context) error {
 	return nil
 }
 
-func (s *Servers) localKafka(ctx context.Context) error {
+func (s *Servers) localKafka(ctx context.Context) error { return s.localKafkaWith(ctx, kafkaConfig.properties) }
+
+func (s *Servers) localKafkaWith(ctx context.Context, properties func(kafkaConfig) []byte) error {
 	libs, err := kafkaJars(ctx)
 	if err != nil {
 		return err
@@ -65,7 +67,7 @@ func (s *Servers) localKafka(ctx context.Context) error {
 		dataDir: filepath.Join(dir, "data"),
 	}
 	configFile := filepath.Join(dir, "server.properties")
-	if err := os.WriteFile(configFile, config.properties(), 0o600); err != nil {
+	if err := os.WriteFile(configFile, properties(config), 0o600); err != nil {
 		return err
 	}
 	if output, err := localTool(ctx, storageTool, formatArgs(configFile)...); err != nil {
