@@ -148,3 +148,23 @@ func (s *site) trap(change, condition string, atCommit bool) (sprung, release fu
 		s.must(err)
 	}
 }
+
+// closedAddress returns a port that the test holds, and does not listen on.
+func (s *site) closedAddress() string {
+	s.Helper()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	s.must(err)
+	s.Cleanup(func() { _ = syscall.Close(socket) })
+	s.must(syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	address, err := syscall.Getsockname(socket)
+	s.must(err)
+	return fmt.Sprint("127.0.0.1:", address.(*syscall.SockaddrInet4).Port)
+}
+
+// shell runs a script that finds the built programs on its path, stops at the first error, and returns its output.
+func (s *site) shell(status int, dir, script string) string {
+	s.Helper()
+	cmd := exec.Command("bash", "-eo", "pipefail", "-c", script)
+	cmd.Dir, cmd.Env = dir, append(s.command("").Env, "PATH="+binDir+string(filepath.ListSeparator)+os.Getenv("PATH"))
+	return s.output(cmd, status)
+}

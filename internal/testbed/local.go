@@ -46,7 +46,9 @@ func (s *Servers) kfake(context.Context) error {
 	return nil
 }
 
-func (s *Servers) localKafka(ctx context.Context) error { return s.localKafkaWith(ctx, kafkaConfig.properties) }
+func (s *Servers) localKafka(ctx context.Context) error {
+	return s.localKafkaWith(ctx, kafkaConfig.properties)
+}
 
 func (s *Servers) localKafkaWith(ctx context.Context, properties func(kafkaConfig) []byte) error {
 	libs, err := kafkaJars(ctx)
