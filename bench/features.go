@@ -26,6 +26,7 @@ var plain = variant{label: "commands", mix: deposits}
 
 var features = []feature{
 	{"latency", (*rig).latency},
+	{"http", (*rig).httpLatency},
 	{"idle", alone(idle)},
 	{"distant-postgres", (*rig).distantPostgres},
 	{"three-instances", contrasting(variant{label: "one instance", mix: transfers},

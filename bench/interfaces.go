@@ -53,6 +53,10 @@ func (r *rig) interfaces(ctx context.Context) (string, error) {
 	defer bank.Close()
 	ledger, stock := onceward(append([]string{"--external=bank.pay=" + bank.URL}, r.args...)), onceward(r.args)
 	stock.program = stockProcessor
+	served, url, err := withHTTP(ledger)
+	if err != nil {
+		return "", err
+	}
 
 	table := "\n\n| What | Small: records | ms | a second | Large: records | ms | a second |\n|---" + strings.Repeat("|--:", 6) + "|\n"
 	for _, part := range []struct {
@@ -61,6 +65,7 @@ func (r *rig) interfaces(ctx context.Context) (string, error) {
 	}{
 		{ledger, (*tour).commandsAndReads},
 		{ledger, func(t *tour) { t.cards(); t.calls(); t.parked(&busy) }},
+		{served, func(t *tour) { t.http(url); t.deadLetters() }},
 		{stock, (*tour).stock},
 	} {
 		small, large := &tour{n: smallInput}, &tour{n: r.large}
@@ -215,6 +220,33 @@ func (t *tour) commandsAndReads() {
 	t.timeCLI("`inspect stream`, by its events", events, nil, "inspect", "stream", account, "wallet/0", "--json")
 	t.timeCLI("`inspect key`", 1, nil, "inspect", "key", account, history[0].idempotencyKey, "--json")
 	t.timeCLI("`audit`, by journal rows", commands, nil, "audit")
+}
+
+func (t *tour) http(url string) {
+	w := newWorkload(max(2, t.n/10), t.rig.seed)
+	t.do(func() error { return t.open(w) })
+	t.results.PauseFetchTopics(t.name + ".results")
+	t.do(func() error { return post(t.ctx, url, w.next(deposits)) })
+	messages := w.draw(deposits, t.n)
+	t.time("HTTP, 1,000 callers", t.n, func() error {
+		var posting errgroup.Group
+		posting.SetLimit(1000)
+		for _, m := range messages {
+			posting.Go(func() error { return post(t.ctx, url, m) })
+		}
+		return posting.Wait()
+	})
+	t.do(func() error { return t.check(w) })
+}
+
+func (t *tour) deadLetters() {
+	t.time("turning invalid records away", t.n, func() error {
+		_, err := t.firstResults(t.startAll(each(t.n, "wallet.none", "")), "invalid")
+		return err
+	})
+	t.timeCLI("`status`, by dead letters", t.n, nil, "status")
+	t.timeCLI("`dead-letters list`", t.n, nil, "dead-letters", "list", "--json")
+	t.timeCLI("`dead-letters redrive`", t.n, nil, "dead-letters", "redrive", "--all")
 }
 
 func (t *tour) cards() {

@@ -56,7 +56,7 @@ func (p *program) start(l *line) (instance, error) {
 		}
 		l.rig.built[p.pkg] = true
 	}
-	cmd := l.command(context.Background(), "run", "--http=127.0.0.1:0") // a signal stops it
+	cmd := l.command(context.Background(), "run", "--http="+cmp.Or(l.subject.http, "127.0.0.1:0")) // a signal stops it
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	process, err := host.Start(cmd, os.Kill)
 	return instance{process, func() error { return process.Stop(syscall.SIGTERM) }}, err

@@ -16,6 +16,7 @@ type subject struct {
 	slowdown    int      // it gets this many times fewer wallets and commands
 	instances   int      // 0 is 1
 	databaseURL string   // if not the rig's
+	http        string   // its address, if not any free one
 }
 
 // A knob is a flag of a subject's program, and the values to try for it.

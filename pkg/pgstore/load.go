@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/pkg/exec"
@@ -31,9 +32,32 @@ const (
 		WHERE stream_id = $1 AND revision <= $2 AND (revision, index) > ($3, $4) ORDER BY revision, index LIMIT $5`
 )
 
+const loadConnections, leastShare = 4, 512
+
 // Load implements exec.Reader.
 func (s *Store) Load(ctx context.Context, q exec.Query) (exec.Snapshot, error) {
-	return s.newBatch().load(ctx, s.pool, readStreams, q)
+	if len(q.Streams) < 2*leastShare {
+		return s.newBatch().load(ctx, s.pool, readStreams, q)
+	}
+	// So many streams are mostly not in Postgres's memory, and several connections wait for the disk together.
+	slices.SortFunc(q.Streams, compareNames)
+	shares := slices.Collect(slices.Chunk(q.Streams, max(leastShare, len(q.Streams)/loadConnections+1)))
+	loaded := make([][]exec.Stream, len(shares))
+	var loading errgroup.Group
+	for i, share := range shares {
+		loading.Go(func() error {
+			part, err := s.newBatch().load(ctx, s.pool, readStreams, exec.Query{Streams: share})
+			loaded[i] = part.Streams
+			return err
+		})
+	}
+	if err := loading.Wait(); err != nil {
+		return exec.Snapshot{}, err
+	}
+	q.Streams = nil
+	rest, err := s.newBatch().load(ctx, s.pool, readStreams, q)
+	rest.Streams = slices.Concat(loaded...)
+	return rest, err
 }
 
 func (b *batch) load(ctx context.Context, from sender, streams string, q exec.Query) (snapshot exec.Snapshot, err error) {

@@ -41,7 +41,7 @@ func (n *instance) announce(ctx context.Context) error {
 
 func (n *instance) check(ctx context.Context) error {
 	ended, err := n.Store.EndFrozen(ctx, n.SessionTimeout)
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
 		n.Log.Warn("cannot look for frozen instances", "error", err)
 	} else if ended > 0 {
 		n.Log.Warn("ended the connections of a frozen instance, which held locks", "connections", ended)

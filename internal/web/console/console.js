@@ -70,7 +70,7 @@ function drawAll() {
   points = points.filter(point => point.at > Date.now() - spanMillis);
   sessionStorage.setItem("points", JSON.stringify(points));
   draw("throughput", ["rate"], 10, compact.format, p => `${count.format(p.rate)} records/s`);
-  draw("lag", ["lag"], 10, compact.format, p => p.lag === null ? "Kafka does not answer" : `${count.format(p.lag)} records`);
+  draw("lag", ["lag"], 10, compact.format, p => p.lag === null ? "Kafka does not answer" : count.format(p.lag));
   draw("latency", ["p50", "p99"], 0.01, duration, p => p.p50 === null ? "idle" : `p50 ${duration(p.p50)} · p99 ${duration(p.p99)}`);
 }
 
