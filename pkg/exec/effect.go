@@ -35,7 +35,9 @@ type Effect struct {
 func (e *Effect) key() Name { return Name{e.Firing.Account, e.Key.String(), true} }
 
 func (e *Effect) needs(q *query) {
-	q.Keys = append(q.Keys, e.key())
+	if !q.draft.unchecked {
+		q.Keys = append(q.Keys, e.key())
+	}
 	q.stream(Name{Account: e.Firing.Account, Name: e.Call.Stream})
 	for _, stream := range e.Streams {
 		q.stream(Name{Account: e.Firing.Account, Name: stream})
@@ -51,12 +53,16 @@ func (d *draft) runEffect(in *Input) {
 	*result = receipt.Result{Key: e.Key, Disposition: receipt.AlreadyRecorded}
 	entry := d.entry(e.key())
 	if entry == nil {
-		if entry, result.Command, in.report.Err = d.decideEffect(in); in.report.Err != nil {
+		switch entry, result.Command, in.report.Err = d.decideEffect(in); {
+		case in.report.Err == nil:
+			d.putEntry(entry.Key, entry, false)
+			result.Disposition = receipt.Recorded
+		case d.unchecked && d.loadEntry(e.key()) != nil: // a failure inserts nothing that would find the receipt
+			entry, in.report.Err = d.entry(e.key()), nil
+		default:
 			result.Disposition = receipt.Failed
 			return
 		}
-		d.putEntry(entry.Key, entry, false)
-		result.Disposition = receipt.Recorded
 	}
 	result.Outcome, result.Receipt = entry.receiptOutcome(), entry.detailOrZero().Receipt
 }

@@ -19,7 +19,10 @@ const (
 	maxBundleBytes  = 16 << 20 // of outputs
 	maxDecideTime   = 250 * time.Millisecond
 	maxFlights      = 3
-	defaultOverlap  = 192
+
+	// A steady load keeps its latency low with small bundles that overlap. Effects and woken records
+	// come in waves, each set off by a commit, and small bundles would break those up.
+	defaultOverlap, waveOverlap = 192, 2048
 
 	// After a conflict, bundles lock their streams first until this many in a row have found
 	// none changed by someone else.
@@ -160,7 +163,11 @@ func (e *Executor) shouldLaunch() bool {
 		return e.waiting() > 0
 	}
 	next, _ := e.fronts()
-	return e.waiting() >= cmp.Or(e.config.Overlap, defaultOverlap)<<(len(e.flights)-1) && len(e.flights) < maxFlights &&
+	overlap := defaultOverlap
+	if len(e.lanes[promptLane].waiting) > 0 || next[0].Firing != nil {
+		overlap = waveOverlap
+	}
+	return e.waiting() >= cmp.Or(e.config.Overlap, overlap)<<(len(e.flights)-1) && len(e.flights) < maxFlights &&
 		e.locked == 0 && e.flights[0].tx == nil && !next[0].alone
 }
 

@@ -15,6 +15,8 @@ import (
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/envelope"
 	"github.com/onceward/onceward/pkg/exec"
+	"github.com/onceward/onceward/pkg/occurrence"
+	"github.com/onceward/onceward/pkg/receipt"
 )
 
 // A tripCounter counts the trips to a store, and the keys that they look up.
@@ -84,6 +86,29 @@ func TestAKnownKeyIsFoundAfterALongRunOfNewOnes(t *testing.T) {
 	})), map[string]int{"committed@1": 1998, "committed@1*": 1, "idempotency_mismatch": 1})
 	l.Added(own(7), 1)
 	l.Added(own(8), 1)
+}
+
+func TestAReceiptIsFoundAfterALongRunOfNewKeys(t *testing.T) {
+	l, _ := counted(t)
+	charge := lab.Occurrence("fee", lab.On(func(ctx context.Context, o *occurrence.Occurrence) error {
+		_, err := occurrence.Execute(ctx, A.Do(lab.Add{N: 1}).At(0), o, "charge")
+		return err
+	}))
+	l.Occur(charge, "committed charge=recorded/appended")
+	feed(l, 33000, func(i int) []byte { return lab.Turn(add(fmt.Sprint(i), own(i), 1)) })
+
+	// The effect goes into a large bundle, where its stale revision fails it before anything is inserted.
+	done := make(chan exec.ExecutionReport, 1)
+	inputs := []*exec.Input{{Done: func(report exec.ExecutionReport) { done <- report }, Effect: &exec.Effect{
+		Firing: &exec.Firing{Account: lab.Account}, Key: receipt.Key(lab.Account, "fee", "charge"), Type: l.Catalog.Command("lab.add"), Call: A.Do(lab.Add{N: 1}).At(0),
+	}}}
+	for range 2000 {
+		inputs = append(inputs, new(exec.Input))
+	}
+	if err := l.Submit(t.Context(), inputs...); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, (<-done).Effect.Disposition, receipt.AlreadyRecorded)
 }
 
 func TestClaimsShareTrips(t *testing.T) {
