@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -176,4 +177,25 @@ func TestAnAbortedRecordNeverRunsAndLagReachesZero(t *testing.T) {
 	table, err := servers.KafkaTool(s.ctx, testbed.ConsumerGroupsTool, "--describe", "--group", s.config.Name)
 	s.must(err)
 	s.contains(strings.Join(strings.Fields(string(table)), " "), s.Commands+" 0 8 8 0 ", s.Occurrences+" 0 6 6 0 ")
+}
+
+// After so many new keys, a large bundle leaves known ones to the journal's index.
+func TestKnownKeysInABacklogAfterALongRunOfNewOnes(t *testing.T) {
+	needApacheKafka(t)
+	s := newDeafSite(t, servers.DatabaseURL, 4*time.Minute)
+	const wallets, run, records = 100, 40000, 46000
+	p, load := s.with(steady).start(), deposits(wallets)
+	s.flood(0, run, load)
+	s.drain()
+	p.freeze() // so that a backlog gathers
+	s.flood(run, records, func(i int) (int, []byte) {
+		if i%100 == 0 {
+			return load(i - run + wallets)
+		}
+		return load(i)
+	})
+	p.wake()
+	s.drain()
+	equal(s, s.value(`SELECT sum((state->>'balance')::numeric) FROM @.streams`), fmt.Sprintf("%d.00", records-wallets-(records-run)/100))
+	s.publishedOnce()
 }

@@ -3,11 +3,14 @@ package exec_test
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/onceward/onceward/internal/decision"
 	"github.com/onceward/onceward/internal/lab"
 	. "github.com/onceward/onceward/internal/lab/labtest"
 	"github.com/onceward/onceward/internal/rig"
@@ -235,4 +238,67 @@ func TestAnAnswerIsStoredWhateverComesWithIt(t *testing.T) {
 	odd.Why = "\xff\x00"
 	l.Command(lab.Record("k", A.Call(lab.Calling(lab.Bank{Call: replying(reply{Answer: odd}).ask}))), "committed@1")
 	equal(t, l.Entry("k").Detail.Call.Answer, &domain.Answer{Status: envelope.Committed, Why: "\uFFFD\\u0000"})
+}
+
+type marks struct {
+	mu   sync.Mutex
+	byID map[int64][]int64
+}
+
+func (m *marks) Mark(_ context.Context, id int64, inputs []int64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.byID[id] = inputs
+	return nil
+}
+
+func (m *marks) Marks(context.Context) ([][]int64, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.byID)), nil
+}
+
+func TestASettleThatHangsIsQuarantinedAndItsCallIsNotRepeated(t *testing.T) {
+	suspects := &exec.Suspects{Store: &marks{byID: map[int64][]int64{}}}
+	wary := func(c *exec.Config) { c.Suspects = suspects }
+	l, bank, settles := Start(t, rig.Options{Configure: wary}, lab.Domain()), replying(yes), 0
+	l.Command(lab.Record("k", A.Call(lab.Calling(lab.Bank{Call: bank.ask, Settle: func(*lab.Stream, domain.Answer) error {
+		if settles++; settles == 2 { // as the watchdog does when a handler hangs
+			return errors.Join(errors.New("hung"), suspects.Convict(t.Context(), l.Running()))
+		}
+		return errors.New("broken")
+	}}))), "parked:handler_failed")
+	before := *l.Row("k")
+	l.Advance(time.Second)
+	l.Kill()
+
+	// The process died, so that attempt never committed.
+	l.Store.Operate(before.ID, l.Clock.Now(), func(h *exec.Held) { h.Failures = before.Failures })
+	if err := suspects.Alert(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	l = Start(t, rig.Options{Store: l.Store, Clock: l.Clock, Configure: wary}, lab.Domain())
+	l.Advance(time.Hour)
+	equal(t, []int{settles, len(bank.attempts), int(l.Row("k").Failures)}, []int{2, 1, exec.MaxFailures})
+}
+
+type askable struct{}
+
+func (askable) Settle(*lab.Stream, domain.Answer) error { return nil }
+
+func (askable) Reconcile(context.Context, domain.Attempt) (domain.Answer, error) {
+	return domain.Yes(nil), nil
+}
+
+func TestAnEndpointKeepsTheTypesOwnReconciler(t *testing.T) {
+	l := Start(t, rig.Options{Configure: func(c *exec.Config) {
+		if err := c.Catalog.Bind("lab.askable", decision.Endpoint{Call: func(context.Context, decision.Value, domain.Attempt) (domain.Answer, error) {
+			return domain.Answer{}, timeout.err
+		}}); err != nil {
+			t.Fatal(err)
+		}
+	}}, lab.Domain(domain.Externals[lab.State]{"askable": askable{}}))
+	sent := l.Command([]byte(`{"account_id":"default","stream":"a","idempotency_key":"k","type":"lab.askable"}`), unknown)
+	l.Advance(time.Minute)
+	l.Expect(sent.Source, unknown, "committed@0")
 }
