@@ -49,6 +49,8 @@ func TestTheHTTPRoutes(t *testing.T) {
 	s.contains(s.request(404, keys+"none", ""), `"outcome":"not_seen","lag":0`)
 	s.request(404, base+"/v1/accounts/other/streams/wallet/a", "")
 	s.request(400, keys+"%00", "")
+	s.request(400, keys+"/a", "")
+	s.contains(s.request(405, commands, "")+s.request(404, base+"/v1/command", record), "with POST", "no_such_route")
 	s.request(400, commands+"?wait=5", record)
 	s.request(413, commands, strings.Repeat(" ", 1<<20+1))
 	s.contains(s.request(200, base+"/v1/status", ""), `"dead_letters":1`)

@@ -151,6 +151,7 @@ func TestATopicKeepsItsFormat(t *testing.T) {
 	s.contains(s.expect(sources[0], "invalid").Error.Message, "panic")
 	s.expect(sources[1], "committed charge-fee=recorded/appended")
 	equal(s, s.balance("a"), "101.50")
+	s.contains(s.cli(0, "status"), legacy+" 0") // though this call has no configuration
 }
 
 type (

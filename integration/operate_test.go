@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/examples/ledger"
 	"github.com/onceward/onceward/internal/lab"
+	"github.com/onceward/onceward/pkg/occurrence"
 	"github.com/onceward/onceward/pkg/processor"
 )
 
@@ -90,15 +92,26 @@ func TestDeadLettersAreRedrivenInOrder(t *testing.T) {
 
 	s.contains(s.cli(0, "dead-letters", "redrive", "--all"), "2 redriven") // and they come back
 	s.untilValue(`SELECT count(*) FROM @.dead_letters WHERE redriven_at IS NULL`, "2")
-	equal(s, s.value(`SELECT sum(records) FROM @.onceward_actions`), "12002")
+	s.contains(s.cli(1, "dead-letters", "discard", "12003", "99999"), "1 discarded")
+	s.contains(s.cli(0, "status"), "dead letters  1\n")
+	equal(s, s.value(`SELECT sum(records) FROM @.onceward_actions`), "12003")
 }
 
-func TestADiscardedKeyIsExplained(t *testing.T) {
+func TestADiscardIsForGoodAndIsExplained(t *testing.T) {
 	s := newSite(t)
-	s.serve(lab.Domain())
+	stop := s.serve(lab.Domain())
 	parked := s.send(lab.Record("k", lab.Ref("a").Do(new(lab.Switch).Add(1))), "parked:handler_failed")
-	s.cli(0, "parked", "discard", "--all", "--why", "a test order")
+	fee := s.produce(s.Occurrences, 0, lab.Occurrence("fee", lab.On(func(context.Context, *occurrence.Occurrence) error { return errors.New("no") })))[0]
+	s.expect(fee, "parked:handler_failed")
+	stop()
+	s.cli(0, "parked", "discard", "--stream", "a", "--since", "1d", "--why", "a test order")
+	s.cli(0, "parked", "discard", "--key", "fee")
+	s.cli(1, "parked", "retry", "--all")
+	s.exec(`DELETE FROM @.vocabulary`)
+	s.serve(ledger.Domain) // which would otherwise turn both away, for a redrive to bring back
 	s.expect(parked.Source, "parked:handler_failed", "discarded")
+	s.expect(fee, "parked:handler_failed", "discarded")
+	equal(s, s.cli(0, "dead-letters", "list", "--json"), "")
 	s.contains(s.cli(1, "inspect", "key", lab.Account, "k", "--json"), `"not_seen"`, `"action":"parked discard"`, "a test order")
 }
 

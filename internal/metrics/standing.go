@@ -22,7 +22,7 @@ var (
 	parked      = prometheus.NewDesc("parked_records", "Records that failed, or wait behind one.", []string{"state"}, nil)
 	unknown     = prometheus.NewDesc("unknown_outcomes", "External calls whose outcome is not known.", nil, nil)
 	cards       = prometheus.NewDesc("open_cards", "Cards that await an answer.", nil, nil)
-	deadLetters = prometheus.NewDesc("dead_letters", "Dead letters that have not been redriven.", nil, nil)
+	deadLetters = prometheus.NewDesc("dead_letters", "Dead letters that have been neither redriven nor discarded.", nil, nil)
 	halts       = prometheus.NewDesc("halts", "Halted partitions, and the deployment itself if it is.", nil, nil)
 )
 

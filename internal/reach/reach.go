@@ -56,6 +56,8 @@ func advice(err error) string {
 		return "; check which sasl this port takes, if any"
 	case cutOff, errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 		return "; check whether this port takes tls and sasl"
+	case strings.Contains(err.Error(), "response size"): // franz-go has no type for it
+		return "; check that this is a Kafka port, and whether it takes tls"
 	}
 	return ""
 }

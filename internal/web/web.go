@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"path"
 
 	"github.com/go-json-experiment/json"
 
@@ -51,6 +52,13 @@ func (s *Site) Handler() http.Handler {
 	guarded.HandleFunc("GET /v1/accounts/{account}/keys/{name...}", s.reading(s.getKey))
 	guarded.HandleFunc("GET /v1/accounts/{account}/streams/{name...}", s.reading(s.getStream))
 	guarded.HandleFunc("GET /v1/status", s.reading(s.getStatus))
+	guarded.HandleFunc("/v1/commands", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Allow", http.MethodPost)
+		failf(http.StatusMethodNotAllowed, "bad_request", "commands are sent with POST").write(w)
+	})
+	guarded.HandleFunc("/v1/", func(w http.ResponseWriter, _ *http.Request) {
+		failf(http.StatusNotFound, "no_such_route", "there are POST /v1/commands, GET /v1/status and GET /v1/accounts/ACCOUNT/keys/KEY or .../streams/STREAM").write(w)
+	})
 	guarded.HandleFunc("GET /{$}", s.reading(s.getConsole))
 	guarded.HandleFunc("GET /console/lists", s.reading(s.getLists))
 	guarded.HandleFunc("GET /console/live", s.reading(s.getLive))
@@ -66,7 +74,14 @@ func (s *Site) Handler() http.Handler {
 		}
 		_, _ = fmt.Fprintln(w, "ok")
 	})
-	return routes
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The mux would redirect to the tidied path, which names another key.
+		if sent := r.URL.EscapedPath(); path.Clean(sent) != sent && path.Clean(sent)+"/" != sent {
+			failf(http.StatusBadRequest, "bad_request", "the path has an empty or a dot segment; percent-encode the slashes in a name").write(w)
+			return
+		}
+		routes.ServeHTTP(w, r)
+	})
 }
 
 // Close ends the connections to Kafka.

@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/reach"
 	"github.com/onceward/onceward/pkg/client"
 	"github.com/onceward/onceward/pkg/domain"
+	"github.com/onceward/onceward/pkg/pgstore"
 	"github.com/onceward/onceward/pkg/processor"
 )
 
@@ -63,7 +64,7 @@ type commands struct {
 	Inspect     inspectCommand     `cmd:"" help:"Show a stream, or what became of a key."`
 	Audit       auditCommand       `cmd:"" help:"Check the promises against the stored data."`
 	Parked      parkedCommand      `cmd:"" help:"List, retry or discard inputs whose handler failed."`
-	DeadLetters lettersCommand     `cmd:"" help:"List or redrive inputs that were turned away."`
+	DeadLetters lettersCommand     `cmd:"" help:"List, redrive or discard inputs that were turned away."`
 	Cards       cardsCommand       `cmd:"" help:"List confirmation cards."`
 	Unknown     unknownCommand     `cmd:"" help:"List or resolve external calls whose outcome is not known."`
 	Projections projectionsCommand `cmd:"" help:"Rebuild read models."`
@@ -119,7 +120,7 @@ func (a *app) main(args []string) int {
 	if !errors.Is(err, errReported) {
 		a.note("error: %s", oneLine(err.Error()))
 	}
-	if _, wrong := errors.AsType[*processor.ConfigError](err); wrong || errors.Is(err, client.ErrNotAnInput) || reach.IsRefused(err) {
+	if _, wrong := errors.AsType[*processor.ConfigError](err); wrong || errors.Is(err, client.ErrNotAnInput) || reach.IsRefused(err) || pgstore.IsDenied(err) {
 		return exitUsage
 	}
 	return exitFailed
@@ -132,7 +133,7 @@ func (a *app) note(format string, args ...any) { _, _ = fmt.Fprintf(a.stderr, fo
 func (a *app) parse(args []string) (*kong.Context, error) {
 	call, err := a.parseWith(args, nil)
 	if err != nil {
-		return nil, fmt.Errorf("%w; see --help", err)
+		return nil, fmt.Errorf("%s; see --help", withoutSecrets(err.Error(), args))
 	}
 	if a.Config != "" {
 		if err := a.file.read(a.Config); err != nil {
@@ -162,8 +163,8 @@ func (s *settings) check() error {
 		}
 	}
 	for i, broker := range s.Brokers {
-		if s.Brokers[i] = strings.TrimSpace(broker); strings.Contains(broker, "://") {
-			return errors.New("brokers must be HOST:PORT, with no scheme in front")
+		if s.Brokers[i] = strings.TrimSpace(broker); strings.ContainsAny(broker, "/@") {
+			return errors.New("brokers must be HOST:PORT, with no scheme or login in front")
 		}
 	}
 	return nil

@@ -26,7 +26,9 @@ type configFile struct {
 }
 
 // YAML's errors name Go types, which mean nothing to users, and quote values, which may be secrets.
-var notToShow = regexp.MustCompile(" in type \\S+| `[^`]*`")
+var notToShow = regexp.MustCompile(" in type \\S+| `[^`]*`| '.*'")
+
+var plainerYAML = strings.NewReplacer("cannot unmarshal !!str into []string", "a list is needed here, as in [a, b]")
 
 // read adds a file's settings to those that are there, which win.
 func (f *configFile) read(path string) error {
@@ -40,9 +42,9 @@ func (f *configFile) read(path string) error {
 	f.Flags = nil
 	err = decoder.Decode(f)
 	if unfit, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return errors.New(notToShow.ReplaceAllString(unfit.Errors[0], ""))
+		return errors.New(plainerYAML.Replace(notToShow.ReplaceAllString(unfit.Errors[0], "")))
 	} else if err != nil && !errors.Is(err, io.EOF) {
-		return err
+		return errors.New(notToShow.ReplaceAllString(err.Error(), ""))
 	}
 	if err := decoder.Decode(new(configFile)); !errors.Is(err, io.EOF) {
 		return errors.New("it holds more than one YAML document")
@@ -85,6 +87,16 @@ func (f *configFile) Resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (an
 	}
 	if node.Kind == yaml.ScalarNode {
 		return node.Value, nil
+	}
+	if !flag.IsCumulative() {
+		return nil, fmt.Errorf("line %d takes one value; put it in quotes", node.Line)
+	}
+	if flag.IsMap() && node.Kind == yaml.MappingNode {
+		pairs := map[string]any{}
+		for i := 0; i < len(node.Content); i += 2 {
+			pairs[node.Content[i].Value] = node.Content[i+1].Value
+		}
+		return pairs, nil
 	}
 	var list []any
 	for i, item := range node.Content {

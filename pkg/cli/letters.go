@@ -11,8 +11,9 @@ import (
 )
 
 type lettersCommand struct {
-	List    lettersList    `cmd:"" help:"List inputs that were invalid or not authorized, and have not been redriven."`
+	List    lettersList    `cmd:"" help:"List inputs that were invalid or not authorized."`
 	Redrive lettersRedrive `cmd:"" help:"Produce them again, unchanged and in order, to where they came from."`
+	Discard lettersDiscard `cmd:"" help:"Take them off the list, so that no redrive picks them."`
 }
 
 type letterFilter struct {
@@ -69,33 +70,51 @@ func listLetters(a *app, d *processor.Deployment, f format, filter pgstore.Lette
 	})
 }
 
-type lettersRedrive struct {
+type lettersChange struct {
 	Filter letterFilter `embed:""`
 	Bulk   bulk         `embed:""`
 }
 
-func (c lettersRedrive) Run(a *app) error {
+func (c lettersChange) run(a *app, done string, change func(*processor.Deployment, pgstore.LetterFilter, pgstore.Operator) (int64, error)) error {
 	if err := c.Bulk.check(len(c.Filter.IDs) > 0 || c.Filter.Scope != scope{} || c.Filter.Cause != ""); err != nil {
 		return err
 	}
-	return a.with(func(d *processor.Deployment) error {
+	return a.with(func(d *processor.Deployment) (err error) {
+		var changed int64
 		if c.Bulk.DryRun {
-			listed, err := listLetters(a, d, c.Bulk.Format, c.Filter.stored())
-			if err != nil {
-				return err
-			}
-			return c.Bulk.report(a, listed, "redriven")
+			changed, err = listLetters(a, d, c.Bulk.Format, c.Filter.stored())
+		} else if changed, err = change(d, c.Filter.stored(), c.Bulk.Signature.operator()); err != nil && changed > 0 {
+			err = fmt.Errorf("after %d were %s: %w", changed, done, err)
 		}
-		shown := time.Now()
-		redriven, err := d.Redrive(a.ctx, c.Filter.stored(), c.Bulk.Signature.operator(), func(soFar int) {
+		if err != nil {
+			return err
+		}
+		return c.Bulk.report(a, changed, len(c.Filter.IDs), wording{done, "what has been redriven or discarded is off the list"})
+	})
+}
+
+type lettersRedrive struct {
+	Change lettersChange `embed:""`
+}
+
+func (c lettersRedrive) Run(a *app) error {
+	shown := time.Now()
+	return c.Change.run(a, "redriven", func(d *processor.Deployment, filter pgstore.LetterFilter, by pgstore.Operator) (int64, error) {
+		return d.Redrive(a.ctx, filter, by, func(soFar int64) {
 			if time.Since(shown) > progressInterval {
 				a.note("%d so far", soFar)
 				shown = time.Now()
 			}
 		})
-		if err != nil {
-			return fmt.Errorf("after %d were redriven: %w", redriven, err)
-		}
-		return c.Bulk.report(a, int64(redriven), "redriven")
+	})
+}
+
+type lettersDiscard struct {
+	Change lettersChange `embed:""`
+}
+
+func (c lettersDiscard) Run(a *app) error {
+	return c.Change.run(a, "discarded", func(d *processor.Deployment, filter pgstore.LetterFilter, by pgstore.Operator) (int64, error) {
+		return d.Store.DiscardLetters(a.ctx, filter, by)
 	})
 }

@@ -52,6 +52,17 @@ func TestAWrongLoginSettingGivesOneLineWithNoSecret(t *testing.T) {
 		"at least 16":                 "--http-token hush",
 		"unknown flag --sasl-pasword": "--sasl-pasword=hush",
 		"cannot unmarshal":            "--config " + configWith(t, "externals: {a: {headers: hush}}"),
+		"unexpected argument ***":     "postgres://u:hush@host/db",
+		"unexpected argument ***;":    "--sasl-password=my hush",
+		"expected string value":       "--sasl-password -hush",
+		"no scheme or login":          "--brokers u:hush@host:1",
+		"percent-encoded":             "--database-url postgres://u:a@hush@host/db",
+		"sslmode is invalid":          "--database-url postgres://u:hush@host/db?sslmode=required",
+		"unknown anchor":              "--config " + configWith(t, "http-token: *hush"),
+		"takes one value":             "--config " + configWith(t, "sasl-password: [hush]"),
+		"a list is needed":            "--config " + configWith(t, "inputs: {t: {accounts: hush}}"),
+		"would grant everything":      "--config " + configWith(t, "inputs: {onceward.comands: {accounts: [a]}}"),
+		"need sasl=oauthbearer\n":     "--config " + configWith(t, "oauth-extensions: {logicalCluster: hush}"),
 		"names the decoder":           "--config " + configWith(t, "inputs: {t: {accounts: [a], decoder: none}}"),
 	} {
 		var stderr bytes.Buffer

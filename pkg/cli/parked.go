@@ -14,16 +14,18 @@ const unlimited = math.MaxInt32
 type parkedCommand struct {
 	List    parkedList    `cmd:"" help:"List inputs that failed, and those that wait behind them."`
 	Retry   parkedRetry   `cmd:"" help:"Try failed inputs again now. Those behind them follow in order."`
-	Discard parkedDiscard `cmd:"" help:"Give inputs up: free their keys and answer their senders."`
+	Discard parkedDiscard `cmd:"" help:"Give inputs up for good: free their keys and answer their senders."`
 }
 
 type parkedFilter struct {
-	IDs   []envelope.ID `arg:"" optional:"" name:"id" help:"Ids from the list."`
-	Scope scope         `embed:""`
+	IDs    []envelope.ID `arg:"" optional:"" name:"id" help:"Ids from the list; for a key, use --key."`
+	Scope  scope         `embed:""`
+	Key    string        `help:"Only this idempotency key, the first of its batch, or this occurrence id." env:"-"`
+	Stream string        `help:"Only this stream." env:"-"`
 }
 
 func (f parkedFilter) stored(change pgstore.Change) pgstore.Filter {
-	return pgstore.Filter{Scope: f.Scope.stored(), IDs: f.IDs, For: change}
+	return pgstore.Filter{Scope: f.Scope.stored(), IDs: f.IDs, Key: f.Key, Stream: f.Stream, For: change}
 }
 
 type parkedList struct {
@@ -51,8 +53,8 @@ type parkedChange struct {
 	Bulk   bulk         `embed:""`
 }
 
-func (c parkedChange) run(a *app, change pgstore.Change, done string) error {
-	if err := c.Bulk.check(len(c.Filter.IDs) > 0 || c.Filter.Scope != scope{}); err != nil {
+func (c parkedChange) run(a *app, change pgstore.Change, w wording) error {
+	if err := c.Bulk.check(len(c.Filter.IDs) > 0 || c.Filter.Scope != scope{} || c.Filter.Key+c.Filter.Stream != ""); err != nil {
 		return err
 	}
 	return a.with(func(d *processor.Deployment) (err error) {
@@ -65,7 +67,7 @@ func (c parkedChange) run(a *app, change pgstore.Change, done string) error {
 		if err != nil {
 			return err
 		}
-		return c.Bulk.report(a, changed, done)
+		return c.Bulk.report(a, changed, len(c.Filter.IDs), w)
 	})
 }
 
@@ -73,12 +75,14 @@ type parkedRetry struct {
 	Change parkedChange `embed:""`
 }
 
-func (c parkedRetry) Run(a *app) error { return c.Change.run(a, pgstore.Retry, "due now") }
+func (c parkedRetry) Run(a *app) error {
+	return c.Change.run(a, pgstore.Retry, wording{"due now", "a record that only waits behind another, or is being discarded, is not retried"})
+}
 
 type parkedDiscard struct {
 	Change parkedChange `embed:""`
 }
 
 func (c parkedDiscard) Run(a *app) error {
-	return c.Change.run(a, pgstore.Discard, "marked to be discarded")
+	return c.Change.run(a, pgstore.Discard, wording{"marked to be discarded", "a call that may have been made is not discarded"})
 }

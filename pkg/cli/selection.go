@@ -3,7 +3,10 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os/user"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/pkg/pgstore"
@@ -13,10 +16,13 @@ import (
 type moment struct{ at time.Time }
 
 func (m *moment) UnmarshalText(text []byte) error {
-	if ago, err := time.ParseDuration(string(text)); err == nil && ago >= 0 {
+	days, inDays := strings.CutSuffix(string(text), "d")
+	if n, err := strconv.ParseUint(days, 10, 16); inDays && err == nil {
+		m.at = time.Now().AddDate(0, 0, -int(n))
+	} else if ago, err := time.ParseDuration(string(text)); err == nil && ago >= 0 {
 		m.at = time.Now().Add(-ago)
 	} else if m.at.UnmarshalText(text) != nil {
-		return errors.New("write a time with its zone, such as 2027-01-02T10:00:00Z, or how long ago, such as 90m")
+		return errors.New("write a time with its zone, such as 2027-01-02T10:00:00Z, or how long ago, such as 90m or 2d")
 	}
 	return nil
 }
@@ -64,18 +70,23 @@ func (b bulk) check(narrowed bool) error {
 	return nil
 }
 
-var errNoMatch = errors.New("none matches")
+// A wording is how a command says what it did, and what it leaves alone.
+type wording struct{ done, leaves string }
 
-// report says how many were changed, or would be.
-func (b bulk) report(a *app, changed int64, done string) error {
+// report says how many were changed, or would be. It fails if that is none, or fewer than were named by id.
+func (b bulk) report(a *app, changed int64, ids int, w wording) (err error) {
 	switch {
 	case changed == 0:
-		return errNoMatch
+		return fmt.Errorf("none matches; %s", w.leaves)
 	case b.DryRun:
-		a.note("%d would be %s. Nothing was changed.", changed, done)
-		return nil
+		a.note("%d would be %s. Nothing was changed.", changed, w.done)
 	case b.Format.JSON:
-		return printJSON(a, b.Format, map[string]int64{"changed": changed})
+		err = printJSON(a, b.Format, map[string]int64{"changed": changed})
+	default:
+		err = a.printf("%d %s\n", changed, w.done)
 	}
-	return a.printf("%d %s\n", changed, done)
+	if err == nil && changed < int64(ids) {
+		return fmt.Errorf("only %d of the %d ids matched; %s", changed, ids, w.leaves)
+	}
+	return err
 }

@@ -77,6 +77,8 @@ func explain(err error) *Problem {
 		return Malformed(member, unknownCause)
 	case semantic.GoType == reflect.TypeFor[time.Time]():
 		return Malformed(member, "must be an RFC 3339 time with a zone, such as 2027-01-02T10:00:05Z")
+	case semantic.Err == nil && semantic.JSONKind == '"':
+		return Malformed(member, "must be %s, with no quotes around it", expected(semantic.GoType))
 	case semantic.Err != nil && !errors.Is(err, strconv.ErrSyntax):
 		return Malformed(member, "must be %s: %v", expected(semantic.GoType), semantic.Err)
 	}

@@ -145,11 +145,11 @@ func (d *draft) settleFiring(in *Input) {
 		failure = fmt.Errorf("%s: %w", f.Type, decision.ErrNewer)
 	}
 	switch bad := in.problem(d.vocabulary); {
+	case row.Discard && (f.Handler == nil || failure != nil):
+		handled.Status, handled.Error = envelope.Discarded, errDiscarded
 	case bad != nil:
 		handled.Status, handled.Error = envelope.Status(bad.Code), bad
 		d.deadLetter(in, f.Account, f.Type, bad)
-	case row.Discard && (f.Handler == nil || failure != nil):
-		handled.Status, handled.Error = envelope.Discarded, errDiscarded
 	case failure != nil:
 		handled.Status, handled.Error = envelope.Parked, d.fail(row, failure)
 	}

@@ -39,6 +39,9 @@ func (d *draft) runTurn(in *Input) {
 	if in.Woken != nil && !t.wake() {
 		return
 	}
+	if bad != nil && t.row != nil && t.row.Discard {
+		bad = errDiscarded // as a dead letter it could be redriven
+	}
 	last, calls := envelope.Committed, in.calls
 	for i := range in.turn.Batches {
 		b := batch{Batch: &in.turn.Batches[i], number: int32(i)}
@@ -60,7 +63,7 @@ func (d *draft) runTurn(in *Input) {
 	if last == envelope.Unauthorized && bad == nil {
 		bad = errCardRole
 	}
-	if bad != nil {
+	if bad != nil && bad != errDiscarded {
 		d.deadLetter(in, t.account, in.turn.Batches[0].Commands[0].Type, bad)
 	}
 	t.markPhase(last)

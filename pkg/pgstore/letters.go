@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,7 +28,7 @@ type Letter struct {
 	Record     envelope.Record `json:"-"`
 }
 
-// A LetterFilter picks dead letters that have not been redriven. A zero field picks all.
+// A LetterFilter picks dead letters that have been neither redriven nor discarded. A zero field picks all.
 type LetterFilter struct {
 	Scope
 	IDs   []int64
@@ -38,17 +39,19 @@ const (
 	insertDeadLetters = `INSERT INTO @.dead_letters (recorded_at, source_partition, source_offset, account_id, type, cause, message, record, keys)
 		SELECT $1, * FROM unnest($2::int[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::bytea[], $9::jsonb[])`
 
+	isOpen        = `redriven_at IS NULL AND discarded_at IS NULL`
 	letterColumns = `id, recorded_at, account_id, keys, type, cause, message, source_partition, source_offset, redriven_at, record`
-	letterFilter  = ` redriven_at IS NULL AND (coalesce(cardinality($1::bigint[]), 0) = 0 OR id = ANY($1)) AND $2 IN ('', cause) AND $3 IN ('', account_id) AND $4 IN ('', type)
+	letterFilter  = ` ` + isOpen + ` AND (coalesce(cardinality($1::bigint[]), 0) = 0 OR id = ANY($1)) AND $2 IN ('', cause) AND $3 IN ('', account_id) AND $4 IN ('', type)
 		AND recorded_at >= coalesce($5, recorded_at) AND recorded_at <= coalesce($6, recorded_at) `
 	pageOfLetters = `SELECT ` + letterColumns + ` FROM (
 		SELECT *, sum(octet_length(record)) OVER (ORDER BY id) - octet_length(record) AS before FROM (
 			SELECT * FROM @.dead_letters WHERE` + letterFilter + `AND id > $7 AND id <= $8 ORDER BY id LIMIT $9) page
 		) l WHERE before < $10 ORDER BY id`
-	lastLetter    = `SELECT coalesce(max(id), 0) FROM @.dead_letters`
-	latestLetters = `SELECT ` + letterColumns + ` FROM @.dead_letters WHERE redriven_at IS NULL ORDER BY id DESC LIMIT $1`
-	lettersOfKey  = `SELECT ` + letterColumns + ` FROM @.dead_letters WHERE keys @> to_jsonb(ARRAY[$2::text]) AND account_id IN ($1, '') ORDER BY id DESC LIMIT 5`
-	markRedriven  = `WITH changed AS (UPDATE @.dead_letters SET redriven_at = now() WHERE id = ANY($1) RETURNING account_id, keys ->> 0 AS key)`
+	lastLetter     = `SELECT coalesce(max(id), 0) FROM @.dead_letters`
+	latestLetters  = `SELECT ` + letterColumns + ` FROM @.dead_letters WHERE ` + isOpen + ` ORDER BY id DESC LIMIT $1`
+	lettersOfKey   = `SELECT ` + letterColumns + ` FROM @.dead_letters WHERE keys @> to_jsonb(ARRAY[$2::text]) AND account_id IN ($1, '') ORDER BY id DESC LIMIT 5`
+	markRedriven   = `WITH changed AS (UPDATE @.dead_letters SET redriven_at = now() WHERE id = ANY($1) RETURNING account_id, keys ->> 0 AS key)`
+	discardLetters = `WITH changed AS (UPDATE @.dead_letters SET discarded_at = now() WHERE` + letterFilter + `RETURNING account_id, keys ->> 0 AS key)`
 
 	pageLetters, pageBytes = 10000, 16 << 20
 )
@@ -85,6 +88,16 @@ func scanLetter(row pgx.CollectableRow) (l Letter, err error) {
 	return l, err
 }
 
+func (f LetterFilter) values() []any {
+	return []any{f.IDs, f.Cause, f.Account, f.Type, nullableTime(f.Since), nullableTime(f.Until)}
+}
+
+// DiscardLetters takes dead letters off the list, and returns how many. Their rows stay.
+func (s *Store) DiscardLetters(ctx context.Context, f LetterFilter, by Operator) (int64, error) {
+	detail := describe(f.Scope, "cause", f.Cause, "ids", strings.Trim(fmt.Sprint(f.IDs), "[]"))
+	return s.change(ctx, by, "dead-letters discard", detail, discardLetters, f.values()...)
+}
+
 // Letters calls each with pages of dead letters, oldest first. Those that come meanwhile are left out,
 // so a redrive ends even if every record comes back.
 func (s *Store) Letters(ctx context.Context, f LetterFilter, each func([]Letter) error) error {
@@ -93,8 +106,7 @@ func (s *Store) Letters(ctx context.Context, f LetterFilter, each func([]Letter)
 		return err
 	}
 	for after := int64(0); ; {
-		page, err := query(ctx, s, scanLetter, pageOfLetters,
-			f.IDs, f.Cause, f.Account, f.Type, nullableTime(f.Since), nullableTime(f.Until), after, last, pageLetters, pageBytes)
+		page, err := query(ctx, s, scanLetter, pageOfLetters, append(f.values(), after, last, pageLetters, pageBytes)...)
 		if err != nil || len(page) == 0 {
 			return err
 		}
@@ -105,14 +117,14 @@ func (s *Store) Letters(ctx context.Context, f LetterFilter, each func([]Letter)
 	}
 }
 
-// LatestLetters returns the newest that have not been redriven.
+// LatestLetters returns the newest of those that are open.
 func (s *Store) LatestLetters(ctx context.Context, limit int) ([]Letter, error) {
 	return query(ctx, s, scanLetter, latestLetters, limit)
 }
 
 // MarkRedriven notes that dead letters have been produced again.
 func (s *Store) MarkRedriven(ctx context.Context, letters []Letter, f LetterFilter, by Operator) error {
-	detail := fmt.Sprintf("ids %d to %d%s", letters[0].ID, letters[len(letters)-1].ID, describe(f.Scope, "cause", f.Cause))
+	detail := fmt.Sprintf("%s; ids %d to %d", describe(f.Scope, "cause", f.Cause), letters[0].ID, letters[len(letters)-1].ID)
 	_, err := s.change(ctx, by, "dead-letters redrive", detail, markRedriven, column(letters, func(l Letter) int64 { return l.ID }))
 	return err
 }

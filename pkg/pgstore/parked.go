@@ -50,21 +50,23 @@ type Scope struct {
 	Since, Until  time.Time
 }
 
-// describe names a scope and one further condition, for the record of actions.
-func describe(s Scope, name, value string) (text string) {
-	for pair := range slices.Chunk([]string{"account", s.Account, "type", s.Type, "since", string(envelope.At(s.Since)), "until", string(envelope.At(s.Until)), name, value}, 2) {
+// describe names a scope and further pairs of a name and a value, for the record of actions.
+func describe(s Scope, further ...string) (text string) {
+	own := []string{"account", s.Account, "type", s.Type, "since", string(envelope.At(s.Since)), "until", string(envelope.At(s.Until))}
+	for pair := range slices.Chunk(append(own, further...), 2) {
 		if pair[1] != "" {
 			text += fmt.Sprintf(", %s %s", pair[0], pair[1])
 		}
 	}
-	return text
+	return cmp.Or(strings.TrimPrefix(text, ", "), "all")
 }
 
 // A Filter picks parked inputs. A zero field picks all.
 type Filter struct {
 	Scope
-	IDs []envelope.ID
-	For Change // only those that this applies to
+	IDs         []envelope.ID
+	Key, Stream string
+	For         Change // only those that this applies to
 }
 
 // A Change is what an operator can do to parked inputs.
@@ -84,18 +86,19 @@ const (
 
 	parkedFilter = isParked + ` AND (cardinality($1::uuid[]) = 0 OR h.id = ANY($1))
 		AND $2 IN ('', h.account_id) AND $3 IN ('', h.type) AND h.since >= coalesce($4, h.since) AND h.since <= coalesce($5, h.since)
-		AND CASE $6::text WHEN 'retry' THEN h.error <> '' WHEN 'discard' THEN h.awaits IS NULL ELSE true END`
-	listParked = `SELECT ` + heldColumns + ` FROM @.held h WHERE ` + parkedFilter + ` ORDER BY h.account_id, h.stream, h.position, h.since LIMIT $7`
+		AND CASE $6::text WHEN 'retry' THEN h.error <> '' AND NOT h.discard WHEN 'discard' THEN h.awaits IS NULL ELSE true END
+		AND $7 IN ('', h.key) AND $8 IN ('', h.stream)`
+	listParked = `SELECT ` + heldColumns + ` FROM @.held h WHERE ` + parkedFilter + ` ORDER BY h.account_id, h.stream, h.position, h.since LIMIT $9`
 	// A discard's new token makes a bundle that has already read the row decide again.
 	changeParked = `WITH chosen AS (
 			SELECT id, row_number() OVER (ORDER BY since DESC, source_offset DESC) AS earlier FROM @.held h WHERE ` + parkedFilter + `),
 		changed AS (
-			UPDATE @.held h SET due_at = $7::timestamptz - earlier * interval '1 microsecond', discard = discard OR $6 = 'discard', token = token + ($6 = 'discard')::int
+			UPDATE @.held h SET due_at = $9::timestamptz - earlier * interval '1 microsecond', discard = discard OR $6 = 'discard', token = token + ($6 = 'discard')::int
 			FROM chosen WHERE h.id = chosen.id AND ` + parkedFilter + ` RETURNING h.account_id, h.key)`
 )
 
 func (f Filter) values() []any {
-	return []any{column(f.IDs, nullableID), f.Account, f.Type, nullableTime(f.Since), nullableTime(f.Until), string(f.For)}
+	return []any{column(f.IDs, nullableID), f.Account, f.Type, nullableTime(f.Since), nullableTime(f.Until), string(f.For), f.Key, f.Stream}
 }
 
 // Parked calls each for the parked inputs, every stream's in the order of its queue.
@@ -107,6 +110,6 @@ func (s *Store) Parked(ctx context.Context, filter Filter, limit int, each func(
 // ChangeParked does what the filter is for, and returns to how many.
 func (s *Store) ChangeParked(ctx context.Context, filter Filter, by Operator) (int64, error) {
 	ids := strings.Join(column(filter.IDs, envelope.ID.String), " ")
-	detail := cmp.Or(strings.TrimPrefix(describe(filter.Scope, "ids", ids), ", "), "all")
+	detail := describe(filter.Scope, "key", filter.Key, "stream", filter.Stream, "ids", ids)
 	return s.change(ctx, by, "parked "+string(filter.For), detail, changeParked, append(filter.values(), time.Now())...)
 }

@@ -35,7 +35,7 @@ const (
 		UNION ALL SELECT format('partition %s of %s is halted: %s', partition, topic, halted) FROM @.partitions WHERE halted <> ''`
 
 	readStatus = `SELECT (SELECT coalesce(sum(next_offset), 0)::bigint FROM @.partitions), outbox.*, held.*,
-			(SELECT count(*) FROM @.dead_letters WHERE redriven_at IS NULL), ARRAY(` + haltCauses + `)
+			(SELECT count(*) FROM @.dead_letters WHERE ` + isOpen + `), ARRAY(` + haltCauses + `)
 		FROM (SELECT greatest(0, round(extract(epoch FROM clock_timestamp() - min(created_at)), 3))::float8, coalesce(sum(size), 0) FROM @.outbox) outbox,
 			(SELECT count(*) FILTER (WHERE ` + isParked + ` AND h.error <> '' AND h.due_at IS NOT NULL),
 				count(*) FILTER (WHERE ` + isParked + ` AND h.error <> '' AND h.due_at IS NULL AND h.failures >= $1),

@@ -45,8 +45,12 @@ var ErrBadURL = errors.New("the database URL cannot be used")
 // Open connects to the database, given as a URL or else by the PG* variables.
 func Open(ctx context.Context, url, name string, catalog *decision.Catalog) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// pgx's own message may repeat a password.
+	if _, cause, ok := strings.Cut(fmt.Sprint(err), "failed to configure TLS"); ok {
+		return nil, fmt.Errorf("%w: its TLS settings are wrong%s", ErrBadURL, cause)
+	}
+	// pgx's other messages may repeat a password, and so would a host or a database that is the rest of one.
+	if err != nil || strings.Contains(config.ConnConfig.Host, "@") && config.ConnConfig.Host[0] != '/' ||
+		config.ConnConfig.Password == "" && strings.Contains(config.ConnConfig.Database, "@") {
 		return nil, fmt.Errorf("%w: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded", ErrBadURL)
 	}
 	config.MaxConns = max(config.MaxConns, minPoolSize)

@@ -25,6 +25,9 @@ const (
 			AND blocker.wait_event_type = 'Client' AND blocker.state_change < now() - $2::interval
 			AND blocker.pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE application_name = $1 AND wait_event_type = 'Lock')`
 
+	readInputs = `SELECT substr(type, length($1) + 1) FROM @.vocabulary
+		WHERE starts_with(type, $1) AND seen_at > (SELECT max(seen_at) FROM @.vocabulary) - $2::interval`
+
 	readHealth = `SELECT halted, (SELECT coalesce(sum(size), 0) FROM (SELECT size FROM @.outbox ORDER BY seq) o) FROM @.relay`
 )
 
@@ -37,6 +40,11 @@ func (s *Store) Announce(ctx context.Context, vocabulary decision.Vocabulary) er
 			column(terms, func(t decision.Term) string { return t.Member }),
 			column(terms, func(t decision.Term) string { return vocabulary[t] }))
 	})
+}
+
+// Inputs returns the topics that the instances read, or did when the last of them ran.
+func (s *Store) Inputs(ctx context.Context) ([]string, error) {
+	return lookUp(ctx, s, pgx.RowTo[string], readInputs, decision.InputTerm, vocabularyLife)
 }
 
 // EndFrozen terminates the deployment's own backends that block another of its backends from a

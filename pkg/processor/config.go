@@ -169,9 +169,10 @@ func (p *plan) check() error {
 		}
 	}
 	for topic, grant := range p.grants {
-		// Most likely the file was meant for the deployment's own topic, under another name.
+		// Most likely the file was meant for the deployment's own topic: under another name, or misspelt.
 		for suffix, own := range map[string]string{".commands": p.topics.Commands, ".occurrences": p.topics.Occurrences} {
-			if _, listed := p.Inputs[own]; !listed && topic != own && strings.HasSuffix(topic, suffix) {
+			alike := strings.HasSuffix(topic, suffix) || strings.HasPrefix(strings.ToLower(topic), strings.ToLower(p.Name+suffix[:3]))
+			if _, listed := p.Inputs[own]; !listed && topic != own && alike {
 				return fmt.Errorf("inputs lists %s but not this deployment's own %s, which would grant everything; list that too", topic, own)
 			}
 		}

@@ -26,9 +26,13 @@ func (d *Deployment) Halts(ctx context.Context) (halts []Halt, err error) {
 	if err := d.ping(ctx); err != nil {
 		return nil, err
 	}
+	inputs, err := d.inputs(ctx)
+	if err != nil {
+		return nil, err
+	}
 	checkpoint, checkpointErr := d.relay().LastCheckpoint(ctx, true)
 	standing, standingErr := d.Store.Standing(ctx, nil)
-	beginnings, beginErr := consumer.Beginnings(ctx, d.admin, d.topics.Inputs)
+	beginnings, beginErr := consumer.Beginnings(ctx, d.admin, inputs)
 	partitions, storeErr := d.Store.Partitions(ctx)
 	if err := cmp.Or(checkpointErr, standingErr, beginErr, storeErr); err != nil {
 		return nil, err

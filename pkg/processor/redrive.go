@@ -13,7 +13,7 @@ import (
 
 // Redrive produces dead letters again, byte for byte, to the partitions that they came from and in
 // their order. It tells progress how many so far. If it is cut short, running it again is safe.
-func (d *Deployment) Redrive(ctx context.Context, filter pgstore.LetterFilter, by pgstore.Operator, progress func(int)) (redriven int, err error) {
+func (d *Deployment) Redrive(ctx context.Context, filter pgstore.LetterFilter, by pgstore.Operator, progress func(int64)) (redriven int64, err error) {
 	if err := d.ping(ctx); err != nil {
 		return 0, err
 	}
@@ -36,7 +36,7 @@ func (d *Deployment) Redrive(ctx context.Context, filter pgstore.LetterFilter, b
 			if err := d.Store.MarkRedriven(ctx, page[:n], filter, by); err != nil {
 				return err
 			}
-			page, redriven = page[n:], redriven+n
+			page, redriven = page[n:], redriven+int64(n)
 			progress(redriven)
 		}
 		return nil

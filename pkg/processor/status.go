@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,12 @@ import (
 // Kafka being away must not keep anyone from what Postgres knows.
 const lagTimeout = 3 * time.Second
 
+// inputs includes those that only the instances' configuration has.
+func (d *Deployment) inputs(ctx context.Context) ([]string, error) {
+	announced, err := d.Store.Inputs(ctx)
+	return slices.Compact(slices.Sorted(slices.Values(append(announced, d.topics.Inputs...)))), err
+}
+
 // lag returns how many offsets of each input topic have not been passed, and their sum.
 func (d *Deployment) lag(ctx context.Context) (byTopic map[string]int64, sum *int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, lagTimeout)
@@ -22,8 +29,12 @@ func (d *Deployment) lag(ctx context.Context) (byTopic map[string]int64, sum *in
 	if err := d.ping(ctx); err != nil {
 		return nil, nil, err
 	}
-	next, beginErr := consumer.Beginnings(ctx, d.admin, d.topics.Inputs)
-	ends, endErr := d.admin.ListEndOffsets(ctx, d.topics.Inputs...)
+	inputs, err := d.inputs(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	next, beginErr := consumer.Beginnings(ctx, d.admin, inputs)
+	ends, endErr := d.admin.ListEndOffsets(ctx, inputs...)
 	stored, storeErr := d.Store.Partitions(ctx)
 	if err := cmp.Or(beginErr, endErr, ends.Error(), storeErr); err != nil {
 		return nil, nil, err

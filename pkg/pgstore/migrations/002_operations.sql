@@ -12,9 +12,9 @@ CREATE TABLE @.onceward_actions (
 );
 CREATE INDEX onceward_actions_keys ON @.onceward_actions USING gin (keys jsonb_path_ops);
 
-ALTER TABLE @.dead_letters ADD keys jsonb NOT NULL DEFAULT '[]', ADD redriven_at timestamptz;
+ALTER TABLE @.dead_letters ADD keys jsonb NOT NULL DEFAULT '[]', ADD redriven_at timestamptz, ADD discarded_at timestamptz;
 CREATE INDEX dead_letters_keys ON @.dead_letters USING gin (keys jsonb_path_ops);
-CREATE INDEX dead_letters_open ON @.dead_letters (id) WHERE redriven_at IS NULL;
+CREATE INDEX dead_letters_open ON @.dead_letters (id) WHERE redriven_at IS NULL AND discarded_at IS NULL;
 
 -- What needs attention, among any number of timers.
 CREATE INDEX held_told ON @.held (told, since) WHERE told <> '';
