@@ -7,7 +7,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/onceward/onceward/examples/ledger"
 	"github.com/onceward/onceward/internal/lab"
+	"github.com/onceward/onceward/internal/manual"
 	"github.com/onceward/onceward/pkg/domain"
 	"github.com/onceward/onceward/pkg/envelope"
 )
@@ -105,4 +107,23 @@ func TestARollingDeploy(t *testing.T) {
 	stored := map[string]int{}
 	s.must(json.Unmarshal([]byte(s.value(`SELECT json_object_agg(name, state->'Total') FROM @.streams WHERE state_version = 2`)), &stored))
 	equal(s, stored, cents)
+}
+
+func TestAJournalOfTheFirstSchemaIsMigratedWhole(t *testing.T) {
+	s := newSite(t)
+	s.exec(`DROP SCHEMA ` + s.config.Name + ` CASCADE; CREATE SCHEMA ` + s.config.Name)
+	s.exec(string(manual.Read(t, "pkg/pgstore/migrations/001_core.sql")))
+	// The later migrations count as applied, so that a processor fills the first schema.
+	s.exec(`CREATE TABLE @.onceward_migrations (owner text, version int, checksum uuid NOT NULL, applied_at timestamptz);
+		INSERT INTO @.onceward_migrations SELECT 'onceward', generate_series(1, 99), gen_random_uuid()`)
+	stop := s.serve(ledger.Domain)
+	s.open("a")
+	stop()
+
+	s.exec(`DELETE FROM @.onceward_migrations WHERE version > 1`)
+	s.serve(ledger.Domain)
+	equal(s, s.value(`SELECT DISTINCT pg_typeof(fingerprint) FROM @.journal`), "uuid")
+	s.send(deposit("fund-a", "100"), "committed@2*")
+	s.send(deposit("fund-a", "101"), "idempotency_mismatch")
+	s.contains(s.cli(0, "audit"), "2 commands, 2 events")
 }

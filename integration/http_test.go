@@ -46,6 +46,7 @@ func TestTheHTTPRoutes(t *testing.T) {
 	s.contains(s.request(200, commands, "amount=5"), `"outcome":"invalid"`)
 	s.contains(s.request(200, keys+url.PathEscape(awkward), ""), `"amount":"12345678901234567.89"`)
 	equal(s, s.request(200, base+"/v1/accounts/acme/streams/wallet/a", ""), s.cli(0, "inspect", "stream", "acme", "wallet/a", "--json"))
+	s.contains(s.request(200, base+"/v1/accounts/acme/streams/wallet/a?events=1", ""), `"truncated":true`)
 	s.contains(s.request(404, keys+"none", ""), `"outcome":"not_seen","lag":0`)
 	s.request(404, base+"/v1/accounts/other/streams/wallet/a", "")
 	s.request(400, keys+"%00", "")

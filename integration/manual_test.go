@@ -69,8 +69,28 @@ func TestThePageOnProducing(t *testing.T) {
 	}
 	s.must(s.kafka.ProduceSync(s.ctx, binary).FirstErr())
 	equal(s, s.resultsOf(envelope.Source{Topic: s.Commands, Offset: binary.Offset}, 1)[0].Outcomes[0].Replayed, true)
+	s.contains(s.request(200, p.url()+"/v1/commands", strings.NewReplacer("subject", "topic", "77", "78").Replace(event)), `"account_id":"acme"`, `"/checkout#78"`, "subject is required")
 	s.drain()
 	equal(s, s.balance("alice"), "137.50")
+}
+
+func TestAHeldRecordIsDeadLetteredAsItArrived(t *testing.T) {
+	s := newSite(t)
+	run := func(account string) (stop func()) {
+		return s.with(func(c *processor.Config) {
+			c.Inputs = map[string]processor.Input{s.Commands: {Accounts: []string{"*"}}, s.config.Name + ".v1": {Accounts: []string{account}, Decoder: "legacy.top_ups"}}
+		}).serve(ledger.Domain, lab.Domain(), domain.New("legacy", topUps))
+	}
+	stop := run("acme")
+	s.send(lab.With(envelope.Turn{AccountID: "acme"}, lab.Batch("block", lab.Ref("wallet/a").Do(new(lab.Switch).Add(1)))), "parked:handler_failed")
+	source := s.produce(s.config.Name+".v1", 0, []byte("top-up;1;a;2.50"))[0]
+	s.expect(source, "parked:waiting")
+	stop()
+	run("globe")
+	s.cli(0, "parked", "discard", "--key", "block")
+	letter, headers := s.deadLetter(source)
+	equal(s, []string{string(letter.Value), headers[envelope.HeaderCause]}, []string{"top-up;1;a;2.50", "unauthorized"})
+	s.contains(s.cli(0, "dead-letters", "list", "--json"), `"value":"top-up;1;a;2.50"`, `"keys":["top-up-1"]`)
 }
 
 func TestProducersInOtherLanguages(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 const (
 	listRows       = 25
 	streamEvents   = 50
+	streamBytes    = 2 << 20
 	searchAccounts = 10
 	shownChars     = 20000 // of a state or a payload
 )
@@ -101,7 +102,7 @@ func (s *Site) search(ctx context.Context, c *console) (err error) {
 	}
 	for _, account := range accounts {
 		f := found{Account: account, Name: c.Query}
-		if f.Stream, err = s.Store.InspectStream(ctx, account, c.Query, streamEvents); err != nil && !errors.Is(err, pgstore.ErrNotFound) {
+		if f.Stream, err = s.Store.InspectStream(ctx, account, c.Query, streamEvents, streamBytes); err != nil && !errors.Is(err, pgstore.ErrNotFound) {
 			return err
 		}
 		if f.Key, f.Missing, err = s.Deployment.InspectKey(ctx, account, c.Query); err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/onceward/onceward/pkg/pgstore"
 )
 
-const maxEvents = 10000
+const maxEvents, maxEventBytes = 10000, 16 << 20
 
 func namesOf(r *http.Request) (account, name string, err error) {
 	account, name = r.PathValue("account"), r.PathValue("name")
@@ -46,7 +46,7 @@ func (s *Site) getStream(w http.ResponseWriter, r *http.Request) error {
 			return failf(http.StatusBadRequest, "bad_request", "events must be a number from 0 to %d", maxEvents)
 		}
 	}
-	report, err := s.Store.InspectStream(r.Context(), account, stream, events)
+	report, err := s.Store.InspectStream(r.Context(), account, stream, events, maxEventBytes)
 	if errors.Is(err, pgstore.ErrNotFound) {
 		return failf(http.StatusNotFound, "not_found", "account %q has no stream %q", account, stream)
 	} else if err != nil {

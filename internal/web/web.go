@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -40,7 +41,10 @@ type Site struct {
 }
 
 // Requests that read share the processor's pool, and must leave its commits their connections.
-const maxReaders = 3
+const maxReaders = 4
+
+// A caller that reads its answer slowly gives up its place after this.
+const readerTimeout = 20 * time.Second
 
 // Handler returns the routes. Close releases what they hold.
 func (s *Site) Handler() http.Handler {
@@ -114,7 +118,10 @@ func (s *Site) reading(route func(http.ResponseWriter, *http.Request) error) htt
 		case <-r.Context().Done():
 			return
 		}
-		err := route(w, r)
+		ctx, cancel := context.WithTimeout(r.Context(), readerTimeout/2)
+		defer cancel()
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(readerTimeout)) // the server supports it
+		err := route(w, r.WithContext(ctx))
 		if own, ok := errors.AsType[*failure](err); ok {
 			own.write(w)
 		} else if err != nil && r.Context().Err() == nil {

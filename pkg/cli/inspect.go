@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/onceward/onceward/pkg/pgstore"
@@ -24,14 +25,14 @@ type inspectStream struct {
 
 func (c inspectStream) Run(a *app) error {
 	return a.with(func(d *processor.Deployment) error {
-		report, err := d.Store.InspectStream(a.ctx, c.Account, c.Stream, int(c.Events))
+		report, err := d.Store.InspectStream(a.ctx, c.Account, c.Stream, int(c.Events), math.MaxInt64)
 		if errors.Is(err, pgstore.ErrNotFound) {
 			return fmt.Errorf("account %q has no stream %q", c.Account, c.Stream)
 		} else if err != nil {
 			return err
 		}
-		if events := report.Events; len(events) > 0 && (events[0].Revision > 1 || events[0].Index > 0) {
-			a.note("showing the last %d events; --events shows more", len(events))
+		if report.Truncated {
+			a.note("showing the last %d events; --events shows more", len(report.Events))
 		}
 		return printJSON(a, c.Format, report)
 	})

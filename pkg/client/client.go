@@ -64,7 +64,7 @@ func New(ctx context.Context, config Config) (*Client, error) {
 		return nil, fmt.Errorf("%w: %s is an output of the deployment", ErrNotAnInput, config.Topic)
 	}
 	kafka, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.SeedBrokers(config.Brokers...), kgo.DefaultProduceTopic(config.Topic), kgo.ProducerLinger(0), kgo.RecordDeliveryTimeout(time.Minute),
+		kgo.SeedBrokers(config.Brokers...), kgo.DefaultProduceTopic(config.Topic), kgo.ProducerLinger(0), kgo.RecordDeliveryTimeout(time.Minute), kgo.MaxBufferedBytes(32 << 20),
 		kgo.ProducerBatchMaxBytes(envelope.MaxRecordBytes + 8<<10), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	}, config.Kafka)...)
 	if err != nil {

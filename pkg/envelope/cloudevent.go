@@ -26,6 +26,7 @@ const (
 // misnamed are the attributes that someone would guess at, each with the right one.
 var misnamed = map[string]string{
 	"accountid": extensionAccount, "idempotencykey": extensionKey, "expectedrevision": extensionRevision, "notafter": "expirytime",
+	"expirytime": "expirytime",
 }
 
 type cloudEvent struct {
@@ -52,7 +53,9 @@ func readCloudEvent(r *Record) (*cloudEvent, *Problem) {
 	for name, value := range members {
 		if text, err := jsontext.AppendUnquote(nil, value); err == nil {
 			e.attributes[name] = string(text)
-		} else if name != "data" && !absent(value) {
+		} else if kind := value.Kind(); kind == '{' || kind == '[' {
+			e.attributes[name] = "" // no attribute is one, and one that matters is refused as empty
+		} else if !absent(value) {
 			e.attributes[name] = string(value)
 		}
 	}
@@ -90,11 +93,14 @@ func (e *cloudEvent) check() *Problem {
 	ours := []string{extensionAccount, extensionKey, extensionRevision, extensionActor}
 	for _, name := range slices.Sorted(maps.Keys(e.attributes)) {
 		folded := strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(name))
-		if right, ok := misnamed[folded]; ok {
+		if right, ok := misnamed[folded]; ok && name != right {
 			return Malformed(name, "is called %s in a CloudEvent", right)
 		}
 		if strings.HasPrefix(folded, extensionPrefix) && !slices.Contains(ours, name) {
 			return Malformed(name, "is none of %s", strings.Join(ours, ", "))
+		}
+		if slices.Contains(ours, name) && e.attributes[name] == "" {
+			return Malformed(name, "must not be empty")
 		}
 	}
 	if len(e.data) > 0 && !e.data.IsValid() {
@@ -106,6 +112,16 @@ func (e *cloudEvent) check() *Problem {
 // key is unique as a CloudEvent is: by its source and its id together.
 func (e *cloudEvent) key() string {
 	return cmp.Or(e.attributes[extensionKey], strings.ReplaceAll(e.attributes["source"], "#", "%23")+"#"+e.attributes["id"])
+}
+
+// address returns a value that no decoding accepts, and from which each salvages what it needs.
+func (e *cloudEvent) address() []byte {
+	a, key := e.attributes, e.key()
+	value, _ := json.Marshal(map[string]string{
+		"account_id": a[extensionAccount], "stream": a["subject"], "idempotency_key": key, "type": a["type"],
+		"namespace": a[extensionAccount], "occurrence_id": key,
+	}, jsontext.AllowInvalidUTF8(true))
+	return value
 }
 
 func (e *cloudEvent) translate(r *Record, occurrence bool) (*Record, *Problem) {

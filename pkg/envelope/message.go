@@ -40,11 +40,13 @@ type Source struct {
 	Offset    int64  `json:"offset"`
 }
 
-// A Record is an input as it arrived.
+// A Record is an input as it arrived, or a translation of one.
 type Record struct {
 	Source     Source
 	Key, Value []byte
 	Headers    []Header
+
+	translates *Record
 }
 
 // Message returns the record's content, addressed to topic.

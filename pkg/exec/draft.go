@@ -110,10 +110,10 @@ func (d *draft) decide() (err error) {
 		}
 		if d.trips >= tripsBeforeScouting<<d.scoutings && watch == nil { // a crash in a scout could not be traced
 			d.scoutings++
-			if d.scout(d.inputs[i:]); d.err != nil {
+			if d.scout(d.inputs[i:], began.Add(maxDecideTime/2)); d.err != nil {
 				return d.err
 			}
-			began, d.trips = d.config.Now(), 0
+			d.trips = 0
 		}
 		if _, convicted := watch.Before(in); convicted {
 			in.blame = ErrFatal
@@ -174,7 +174,9 @@ func (d *draft) seal() error {
 			return err
 		}
 	}
-	d.sealEntries()
+	if err := d.sealEntries(); err != nil {
+		return err
+	}
 	d.sealHeld()
 	d.streams, d.loaded = nil, nil
 	return nil

@@ -36,12 +36,11 @@ type Input struct {
 	// It runs on the executor's goroutine and must not block.
 	Done func(ExecutionReport)
 
-	original *envelope.Record // as it arrived, before it was translated
-	turn     envelope.Turn
-	calls    []call // one for each command of the turn, in order
-	roles    Names
-	bad      *envelope.Problem // its code is the status
-	unknown  []decision.Term   // if set, these alone made it bad
+	turn    envelope.Turn
+	calls   []call // one for each command of the turn, in order
+	roles   Names
+	bad     *envelope.Problem // its code is the status
+	unknown []decision.Term   // if set, these alone made it bad
 
 	// Once the store has refused what it caused, or it has killed the process, blame fails its units
 	// after the first few that are spared.

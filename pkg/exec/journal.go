@@ -2,6 +2,7 @@ package exec
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/onceward/onceward/pkg/envelope"
@@ -34,10 +35,14 @@ func (d *draft) putEntry(key Name, entry *Entry, wasTaken bool) {
 	d.entries[key] = entryChange{entry, wasTaken}
 }
 
-func (d *draft) sealEntries() {
+func (d *draft) sealEntries() error {
 	b := &d.bundle
 	b.NewEntries = make([]*Entry, 0, len(d.entries))
 	for key, change := range d.entries {
+		if d.unchecked && change.Entry == nil && !change.replaces {
+			// Only a record that had reserved the key frees it. So it was not new, and no insert would tell.
+			return fmt.Errorf("%w: a key", ErrConflict)
+		}
 		if change.replaces {
 			b.FreedKeys = append(b.FreedKeys, key)
 		}
@@ -47,6 +52,7 @@ func (d *draft) sealEntries() {
 			b.NewEntries = append(b.NewEntries, change.Entry)
 		}
 	}
+	return nil
 }
 
 // An admission is what the journal says about a batch.

@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -42,7 +41,7 @@ func (e *Executor) Submit(ctx context.Context, inputs ...*Input) error {
 			in := inputs[n]
 			in.weight, in.alone = inputOverhead, in.alone || in.Effect != nil && in.Effect.Type.Transactional
 			if in.Record != nil {
-				in.weight = min(int64(cmp.Or(in.original, in.Record).Message("").Size())+inputOverhead/2, laneBudget/2)
+				in.weight = min(int64(in.Record.Original().Message("").Size())+inputOverhead/2, laneBudget/2)
 			}
 			weight += in.weight
 		}

@@ -9,7 +9,10 @@ const (
 )
 
 // novelty is how long keys have been new.
-type novelty struct{ run, doublings int }
+type novelty struct {
+	run, doublings int
+	doubted        bool // an unchecked bundle has conflicted, and the next look tells whether a key was to blame
+}
 
 func (n *novelty) trusted(inputs int) bool {
 	return inputs >= leastUncheckedInputs && n.run >= leastNewKeys<<n.doublings
@@ -19,9 +22,11 @@ func (n *novelty) looked(keys, known int) {
 	if n.run += keys; known > 0 {
 		n.run = 0
 	}
+	if n.doubted && known > 0 {
+		n.doublings = min(n.doublings+1, mostDoublings)
+	}
+	n.doubted = false
 }
-
-func (n *novelty) misled() { n.run, n.doublings = 0, min(n.doublings+1, mostDoublings) }
 
 // insertsItsKey reports whether the input has one key, which it journals whatever happens if that
 // key is taken for new.

@@ -1,8 +1,6 @@
 package exec
 
 import (
-	"cmp"
-
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
@@ -22,7 +20,7 @@ func (d *draft) publishResult(in *Input, stream string, result envelope.Result) 
 }
 
 func (d *draft) deadLetter(in *Input, account, typeName string, cause *envelope.Problem) {
-	topic, record := d.config.Topics.DeadLetters, cmp.Or(in.original, in.Record)
+	topic, record := d.config.Topics.DeadLetters, in.Record.Original()
 	d.bundle.Outputs = record.DeadLetter(topic, cause, d.config.Topics.MaxBytes[topic]).AppendTo(d.bundle.Outputs)
 	d.bundle.DeadLetters = append(d.bundle.DeadLetters, DeadLetter{
 		Record: *record, Cause: cause, Keys: in.keys(),

@@ -33,9 +33,7 @@ func (e *Executor) recover(ctx context.Context, failed *flight) {
 	switch err := failed.err; {
 	case errors.Is(err, ErrConflict):
 		e.config.Log.Debug("deciding a bundle again", "inputs", len(failed.inputs), "cause", err)
-		if failed.unchecked {
-			e.novelty.misled()
-		}
+		e.novelty.doubted = e.novelty.doubted || failed.unchecked
 		if failed.tx != nil && !failed.learned {
 			e.limit = max(1, len(failed.inputs)/2)
 		}

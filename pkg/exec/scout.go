@@ -2,6 +2,7 @@ package exec
 
 import (
 	"errors"
+	"time"
 
 	"github.com/onceward/onceward/internal/decision"
 )
@@ -10,15 +11,24 @@ import (
 // in one bundle, the commands that are left are run once only to see what they reach for.
 const tripsBeforeScouting = 16
 
+// A handler may try values until one is free, and to a scout none is.
+const maxMisses = 16
+
 var errNotLoaded = errors.New("the stream has not been loaded")
 
 // A scout is a world that notes what is missing, in place of loading it.
-type scout struct{ query }
+type scout struct {
+	query
+	misses int // of the command that is running
+}
 
-// scout loads, in one trip, the first thing that each input would have to load by itself.
-func (d *draft) scout(inputs []*Input) {
-	s := &scout{query{draft: d}}
+// scout loads, in one trip, what the inputs would each have to load first.
+func (d *draft) scout(inputs []*Input, until time.Time) {
+	s := &scout{query: query{draft: d}}
 	for _, in := range inputs {
+		if s.misses = 0; d.config.Now().After(until) {
+			break
+		}
 		if in.dropped() || in.landed || in.alone || in.blame != nil || !in.insertsItsKey() {
 			continue
 		}
@@ -40,7 +50,13 @@ func (d *draft) scout(inputs []*Input) {
 // lacks reports whether a stream has yet to be loaded, and sees to it that it will be.
 func (s *scout) lacks(name Name) bool {
 	s.stream(name)
-	return s.draft.cache.streams[name].ID == 0
+	if s.draft.cache.streams[name].ID != 0 {
+		return false
+	}
+	if s.misses++; s.misses > maxMisses {
+		panic(errNotLoaded) // the unit recovers it
+	}
+	return true
 }
 
 func (s *scout) Open(account, name string, kind *decision.Kind) (*decision.Base, error) {

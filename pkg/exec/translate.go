@@ -7,10 +7,9 @@ import (
 	"github.com/onceward/onceward/pkg/envelope"
 )
 
-// translate brings a record that has just arrived into Onceward's format. It is held in that form, so
+// translate brings a record that has just arrived into Onceward's format. It is held in that form too, so
 // that no change to a decoder can part it from the keys that it has reserved.
 func (in *Input) translate(grant Grant) (problem *envelope.Problem) {
-	in.original = in.Record
 	if grant.Decoder == nil {
 		in.Record, problem = in.Record.Unwrap(grant.Occurrences)
 	} else if size := len(in.Record.Value); size > envelope.MaxRecordBytes {
@@ -22,8 +21,8 @@ func (in *Input) translate(grant Grant) (problem *envelope.Problem) {
 	} else {
 		in.Record = in.Record.With(value)
 	}
-	if problem != nil {
-		in.Record = in.original.With(nil)
+	if problem != nil && grant.Decoder != nil {
+		in.Record = in.Record.With(nil)
 	}
 	return problem
 }

@@ -137,3 +137,35 @@ func TestAnswersToCardsShareTrips(t *testing.T) {
 	equal(t, store.trips.Load(), 2)
 	equal(t, len(l.Events()), 200)
 }
+
+func TestAHandlerThatTriesValuesUntilOneIsFreeEnds(t *testing.T) {
+	l, _ := counted(t)
+	search := lab.Do(func(s *lab.Stream) error {
+		for n := 0; s.Claim("seat", fmt.Sprint(s.Key(), n)) != nil; n++ {
+			if n == 1000 {
+				t.Error("it would never end")
+				break
+			}
+		}
+		return s.Emit(lab.Added{N: 1})
+	})
+	equal(t, tally(feed(l, 40, func(i int) []byte { return lab.Record(fmt.Sprint(i, "-"), own(i).Do(search)) })), map[string]int{"committed@1": 40})
+}
+
+// A command taken for new invalidates the card of the record that has its key, which is then turned away.
+func TestAReservedKeyThatIsFreedInTheSameBundleWasNotNew(t *testing.T) {
+	l := New(t)
+	l.Command(lab.Turn(asking("k", 1, domain.Card{})), awaiting)
+	l.Kill()
+	l.Store.Operate(l.Row("k").ID, l.Row("k").Due, func(h *exec.Held) { h.Record.Source.Topic = "no longer an input" })
+	l = l.Restart()
+	feed(l, 33000, func(i int) []byte { return lab.Turn(add(fmt.Sprint(i), own(i), 1)) })
+	results := feed(l, 2000, func(i int) []byte {
+		if i == 1000 {
+			return lab.Turn(add("k", A, 7))
+		}
+		return lab.Turn(add(fmt.Sprint("more", i), own(i), 1))
+	})
+	equal(t, tally(results), map[string]int{"committed@2": 1999, "idempotency_mismatch": 1})
+	l.Added(A)
+}

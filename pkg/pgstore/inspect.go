@@ -23,6 +23,7 @@ type StreamReport struct {
 	Completed bool             `json:"completed,omitzero"`
 	Blocked   int64            `json:"blocked,omitzero"` // records in its queue
 	Events    []envelope.Event `json:"events"`
+	Truncated bool             `json:"truncated,omitzero"` // there are earlier events
 }
 
 // A KeyReport is the story of one command.
@@ -69,8 +70,11 @@ const (
 
 	selectWireEvents = `SELECT ` + entryColumns + `, s.name, ` + eventColumns + ` FROM @.events e JOIN @.streams s ON s.id = e.stream_id
 		JOIN @.journal j ON (j.account_id, j.idempotency_key, j.internal) = (s.account_id, e.idempotency_key, e.internal) `
-	lastEvents = selectWireEvents + `WHERE e.stream_id = $1 AND e.revision <= $2 ORDER BY e.revision DESC, e.index DESC LIMIT $3`
-	eventsAt   = selectWireEvents + `WHERE e.stream_id = $1 AND e.revision = $2 ORDER BY e.index`
+	lastEvents   = selectWireEvents + `WHERE e.stream_id = $1 AND e.revision <= $2 ORDER BY e.revision DESC, e.index DESC LIMIT $3`
+	eventsWithin = `SELECT count(*) FROM (
+		SELECT sum(octet_length(payload::text) + 1024) OVER (ORDER BY revision DESC, index DESC) AS bytes
+		FROM @.events WHERE stream_id = $1 AND revision <= $2 ORDER BY revision DESC, index DESC LIMIT $3) latest WHERE bytes <= $4`
+	eventsAt = selectWireEvents + `WHERE e.stream_id = $1 AND e.revision = $2 ORDER BY e.index`
 )
 
 func scanWireEvent(row pgx.CollectableRow) (envelope.Event, error) {
@@ -89,8 +93,8 @@ func one[T any](rows []T, err error) (row T, _ error) {
 	return rows[0], nil
 }
 
-// InspectStream returns a stream with its last events, oldest first.
-func (s *Store) InspectStream(ctx context.Context, account, name string, events int) (*StreamReport, error) {
+// InspectStream returns a stream with its last events, oldest first, up to about maxBytes of them.
+func (s *Store) InspectStream(ctx context.Context, account, name string, events int, maxBytes int64) (*StreamReport, error) {
 	stream, err := one(query(ctx, s, scanStream, findStream, account, name))
 	if err == nil && stream.Revision == 0 && stream.Head == stream.Tail {
 		err = ErrNotFound
@@ -99,8 +103,13 @@ func (s *Store) InspectStream(ctx context.Context, account, name string, events 
 		return nil, err
 	}
 	report := &StreamReport{Revision: stream.Revision, State: stream.State, Completed: stream.Completed, Blocked: stream.Tail - stream.Head}
-	report.Events, err = query(ctx, s, scanWireEvent, lastEvents, stream.ID, stream.Revision, events)
+	fit, err := one(query(ctx, s, pgx.RowTo[int], eventsWithin, stream.ID, stream.Revision, events, maxBytes))
+	if err != nil {
+		return nil, err
+	}
+	report.Events, err = query(ctx, s, scanWireEvent, lastEvents, stream.ID, stream.Revision, fit)
 	slices.Reverse(report.Events)
+	report.Truncated = stream.Revision > 0 && (len(report.Events) == 0 || report.Events[0].Revision > 1 || report.Events[0].Index > 0)
 	return report, err
 }
 

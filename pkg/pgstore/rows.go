@@ -85,11 +85,20 @@ func scanHeldAnd(row pgx.CollectableRow, further ...any) (*exec.Held, error) {
 
 func scanHeld(row pgx.CollectableRow) (*exec.Held, error) { return scanHeldAnd(row) }
 
-// storedRecord is a record as a message to the topic that it came from.
-func storedRecord(r *envelope.Record) []byte { return r.Message(r.Source.Topic).AppendTo(nil) }
+// storedRecord is a record as a message to the topic that it came from. A translation follows its original.
+func storedRecord(r *envelope.Record) (stored []byte) {
+	if original := r.Original(); original != r {
+		stored = storedRecord(original)
+	}
+	return r.Message(r.Source.Topic).AppendTo(stored)
+}
 
 func readRecord(stored []byte, into *envelope.Record) error {
+	messages := 0
 	return envelope.ReadMessages(stored, func(m envelope.Message) {
+		if messages++; messages > 1 {
+			*into = *new(*into).With(nil)
+		}
 		into.Source.Topic, into.Key, into.Value, into.Headers = m.Topic, m.Key, m.Value, m.Headers
 	})
 }

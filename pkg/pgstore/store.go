@@ -26,7 +26,7 @@ const (
 	// opTimeout ends a call whose connection has gone silent. It is an outage like any other.
 	opTimeout      = 60 * time.Second
 	connectTimeout = 10 * time.Second
-	minPoolSize    = 10 // commits in flight, a load, the relay, the waker and the watch never queue
+	minPoolSize    = 16 // commits in flight, loads, the relay, the waker, the watch and HTTP's readers never queue
 )
 
 // A Store is a deployment's schema. It is safe for concurrent use.

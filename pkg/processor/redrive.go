@@ -25,9 +25,19 @@ func (d *Deployment) Redrive(ctx context.Context, filter pgstore.LetterFilter, b
 		return 0, err
 	}
 	defer producer.Close()
+	inputs, err := d.inputs(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var unread []int64
 	err = d.Store.Letters(ctx, filter, func(page []pgstore.Letter) error {
-		// A follow-up that was turned away came from no topic.
-		page = slices.DeleteFunc(page, func(l pgstore.Letter) bool { return l.Source.Topic == "" })
+		page = slices.DeleteFunc(page, func(l pgstore.Letter) bool {
+			if !slices.Contains(inputs, l.Source.Topic) {
+				unread = append(unread, l.ID)
+				return true
+			}
+			return false
+		})
 		for len(page) > 0 {
 			n := oneRequest(page)
 			if err := produce(ctx, producer, page[:n]); err != nil {
@@ -41,6 +51,9 @@ func (d *Deployment) Redrive(ctx context.Context, filter pgstore.LetterFilter, b
 		}
 		return nil
 	})
+	if err == nil && len(unread) > 0 {
+		err = fmt.Errorf("%d dead letters, the first with id %d, are follow-ups or from a topic that is no longer an input, and stay on the list", len(unread), unread[0])
+	}
 	return redriven, err
 }
 
@@ -65,7 +78,7 @@ func produce(ctx context.Context, producer *kgo.Client, letters []pgstore.Letter
 	}
 	for _, result := range producer.ProduceSync(ctx, records...) {
 		if result.Err != nil {
-			return fmt.Errorf("producing dead letter %d to %s: %w", letters[slices.Index(records, result.Record)].ID, result.Record.Topic, result.Err)
+			return fmt.Errorf("producing dead letter %d to %s (discard it to go on without it): %w", letters[slices.Index(records, result.Record)].ID, result.Record.Topic, result.Err)
 		}
 	}
 	return nil

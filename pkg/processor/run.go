@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/onceward/onceward/internal/consumer"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/metrics"
@@ -60,7 +62,7 @@ func run(ctx context.Context, config Config, domains []domain.Domain) error {
 	}
 	defer func() { go d.Close() }() // it waits for connections, and a handler that hangs may hold one
 	n := &instance{Deployment: d, consumer: new(consumer.Consumer), suspects: &exec.Suspects{Store: d.Store}}
-	n.status = &recentStatus{Deployment: d}
+	n.status = &recentStatus{Deployment: d, turn: semaphore.NewWeighted(1)}
 	n.metrics = metrics.New(d.Name, n.status.Status)
 	n.work, n.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer n.stop(nil)

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/onceward/onceward/internal/consumer"
 	"github.com/onceward/onceward/pkg/exec"
@@ -84,15 +85,17 @@ func (d *Deployment) InspectKey(ctx context.Context, account, key string) (*pgst
 // recentStatus lets scrapes and consoles that come together share one reading.
 type recentStatus struct {
 	*Deployment
-	mu     sync.Mutex
+	turn   *semaphore.Weighted // a lock that a caller can stop waiting for
 	readAt time.Time
 	last   pgstore.Status
 }
 
 func (r *recentStatus) Status(ctx context.Context) (pgstore.Status, error) {
 	asked := time.Now()
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	if err := r.turn.Acquire(ctx, 1); err != nil {
+		return pgstore.Status{}, err
+	}
+	defer r.turn.Release(1)
 	if r.readAt.After(asked) {
 		return r.last, nil
 	}

@@ -43,7 +43,7 @@ CREATE TABLE @.journal (
 	internal         boolean NOT NULL,
 	account_id       text COLLATE "C" NOT NULL,
 	idempotency_key  text COLLATE "C" NOT NULL,
-	fingerprint      uuid NOT NULL,
+	fingerprint      bytea NOT NULL,
 	command_type     text NOT NULL,
 	outcome          text NOT NULL,
 	source_topic     text, -- null for the deployment's commands topic, empty for none
@@ -52,7 +52,7 @@ CREATE TABLE @.journal (
 	correlation_id   text NOT NULL,
 	elsewhere        bigint[],
 	detail           json,
-	PRIMARY KEY (idempotency_key, account_id, internal) -- with the key first, one column decides most comparisons
+	PRIMARY KEY (account_id, idempotency_key, internal)
 );
 
 CREATE TABLE @.events (
