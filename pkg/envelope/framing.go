@@ -34,11 +34,11 @@ func (r *Record) Unwrap(occurrence bool) (*Record, *Problem) {
 }
 
 // Original returns the record as it arrived.
-func (r *Record) Original() *Record { return cmp.Or(r.translates, r) }
+func (r *Record) Original() *Record { return cmp.Or(r.Translates, r) }
 
 // With returns a translation of the record.
 func (r *Record) With(value []byte) *Record {
-	return &Record{Source: r.Source, Key: r.Key, Value: value, Headers: r.Headers, translates: r.Original()}
+	return &Record{Source: r.Source, Key: r.Key, Value: value, Headers: r.Headers, Translates: r.Original()}
 }
 
 // Header returns the value of the record's first header with this key, or nil.

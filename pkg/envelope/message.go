@@ -46,7 +46,7 @@ type Record struct {
 	Key, Value []byte
 	Headers    []Header
 
-	translates *Record
+	Translates *Record // the original, if this is a translation
 }
 
 // Message returns the record's content, addressed to topic.
