@@ -17,8 +17,8 @@ type sample struct {
 }
 
 func (s sample) String() string {
-	return fmt.Sprintf("%.0f/s; CPU µs a command: subject %.1f, Postgres %.1f, broker %.1f",
-		s.rate, s.cost.subject*1e6, s.cost.postgres*1e6, s.cost.broker*1e6)
+	return fmt.Sprintf("%.0f/s; CPU µs a command: subject %.1f, Postgres %.1f, broker %.1f; WAL %.0f bytes",
+		s.rate, s.cost.subject*1e6, s.cost.postgres*1e6, s.cost.broker*1e6, s.cost.wal)
 }
 
 // measure makes one run under a new name, checks it and erases it.

@@ -41,7 +41,7 @@ func table(rows []row) string {
 			ratio = fmt.Sprintf("%.2f", r.median(rate)/rows[i].median(rate))
 		}
 		rates := r.sorted(rate)
-		fmt.Fprintf(&b, "| %s | %s | %d | %.0f | %.0f to %.0f | %s | %.0f | %.1f | %.1f | %.1f | %.0f | %.0f |\n",
+		fmt.Fprintf(&b, "| %s | %s | %d | %.0f | %.0f to %.0f | %s | %.0f | %.1f | %.1f | %.1f | %.0f | %.1f |\n",
 			r.mix, r.subject, r.samples[0].commands, r.median(rate), rates[0], rates[len(rates)-1], ratio,
 			r.median(func(s sample) float64 { return s.peakRSS / (1 << 20) }),
 			r.median(func(s sample) float64 { return s.cost.subject * 1e6 }),
