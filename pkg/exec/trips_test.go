@@ -169,3 +169,24 @@ func TestAReservedKeyThatIsFreedInTheSameBundleWasNotNew(t *testing.T) {
 	equal(t, tally(results), map[string]int{"committed@2": 1999, "idempotency_mismatch": 1})
 	l.Added(A)
 }
+
+// One that was found to need a bundle of its own only as it ran would have all behind it loaded for nothing.
+func TestTransactionalEffectsAreNotLoadedTogether(t *testing.T) {
+	l, store := counted(t)
+	call := A.Do(lab.SQL{Run: lab.Do(func(s *lab.Stream) error { return s.Emit(lab.Added{N: 1}) })})
+	kind, err := l.Catalog.CommandOf(call.Command)
+	if err != nil {
+		t.Fatal(err)
+	}
+	inputs := make([]*exec.Input, 100)
+	for i := range inputs {
+		inputs[i] = &exec.Input{Effect: &exec.Effect{
+			Firing: &exec.Firing{Account: lab.Account}, Key: receipt.Key(lab.Account, fmt.Sprint(i), "charge"), Type: kind, Call: call,
+		}}
+	}
+	if err := errors.Join(l.Submit(t.Context(), inputs...), l.Drain(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, len(l.Events()), 100)
+	equal(t, store.keys.Load(), 0) // each looks its own up, in its transaction
+}
