@@ -15,6 +15,7 @@ type options struct {
 	subjects []subject
 	features []feature
 	args     []string // for `processor run`
+	postgres []string // settings, apart from the defaults
 	size     size
 	seed     uint64
 	warm     int
@@ -43,6 +44,10 @@ func parseFlags() (o options, err error) {
 	subjectNames := flag.String("subjects", "", "any of yardstick, onceward, streams, streams-sink, per-message, dbos, river; or all\n"+
 		"(default yardstick,onceward; for latency, onceward)")
 	featureNames := flag.String("features", "", "instead of the comparison, any of "+strings.Join(names(features, featureName), ", ")+"; or all")
+	flag.Func("postgres", "a `NAME=VALUE` in place of Postgres's default; may be repeated", func(setting string) error {
+		o.postgres = append(o.postgres, setting)
+		return nil
+	})
 	flag.IntVar(&o.size.wallets, "wallets", 20000, "wallets")
 	flag.IntVar(&o.size.commands, "commands", 200000, "commands in the backlog")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the workload")

@@ -45,6 +45,11 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 	if r.servers, err = testbed.StartLocal(ctx); err != nil {
 		return nil, err
 	}
+	if len(o.postgres) > 0 {
+		if err := r.servers.TunePostgres(ctx, o.postgres); err != nil {
+			return nil, err
+		}
+	}
 	if r.db, err = pgx.Connect(ctx, r.servers.DatabaseURL); err != nil {
 		return nil, err
 	}
@@ -85,8 +90,9 @@ func (r *rig) warmUps(again bool) int {
 }
 
 func (r *rig) describe() string {
+	postgres := slices.Concat(strings.Fields(r.db.PgConn().ParameterStatus("server_version"))[:1], r.postgres)
 	return fmt.Sprintf("Apache Kafka %s, Postgres %s and the subject share %d cores (%s, %s). %d wallets, seed %d; medians of %d runs.",
-		testbed.KafkaVersion, strings.Fields(r.db.PgConn().ParameterStatus("server_version"))[0],
+		testbed.KafkaVersion, strings.Join(postgres, " "),
 		runtime.NumCPU(), runtime.GOARCH, runtime.Version(), r.size.wallets, r.seed, r.runs)
 }
 

@@ -6,6 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/onceward/onceward/internal/devstack"
 	"github.com/onceward/onceward/internal/devstack/host"
@@ -33,7 +36,26 @@ func (s *Servers) localPostgres(ctx context.Context) error {
 		_ = postgres.Stop()
 	})
 	s.DatabaseURL, s.PostgresPID = postgres.URL(), postgres.PID()
+	s.postgres = postgres
 	return nil
+}
+
+// TunePostgres gives the Postgres of StartLocal these settings, each NAME=VALUE, and restarts it.
+func (s *Servers) TunePostgres(ctx context.Context, settings []string) error {
+	db, err := pgx.Connect(ctx, s.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	defer db.Close(ctx)
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, "=")
+		if _, err := db.Exec(ctx, "ALTER SYSTEM SET "+pgx.Identifier{name}.Sanitize()+" = $1", pgx.QueryExecModeSimpleProtocol, value); err != nil {
+			return fmt.Errorf("setting %s: %w", setting, err)
+		}
+	}
+	err = s.postgres.Restart(ctx)
+	s.PostgresPID = s.postgres.PID()
+	return err
 }
 
 func (s *Servers) kfake(context.Context) error {

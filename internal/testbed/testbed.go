@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/testcontainers/testcontainers-go"
+
+	"github.com/onceward/onceward/internal/devstack"
 )
 
 // The variables that name servers which already run.
@@ -39,8 +41,9 @@ type Servers struct {
 	// For measuring CPU time; 0 unless the server is a child of this process.
 	KafkaPID, PostgresPID int
 
-	kafka testcontainers.Container // nil outside Docker
-	stops []func()
+	kafka    testcontainers.Container // nil outside Docker
+	postgres *devstack.Postgres       // nil unless it is a child
+	stops    []func()
 }
 
 // Start returns the first kind of servers that this machine allows. When CI is
