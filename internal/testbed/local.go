@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -42,13 +43,19 @@ func (s *Servers) localPostgres(ctx context.Context) error {
 
 // TunePostgres gives the Postgres of StartLocal these settings, each NAME=VALUE, and restarts it.
 func (s *Servers) TunePostgres(ctx context.Context, settings []string) error {
+	if s.postgres == nil {
+		return errors.New("only a Postgres that is a child process can be tuned")
+	}
 	db, err := pgx.Connect(ctx, s.DatabaseURL)
 	if err != nil {
 		return err
 	}
 	defer db.Close(ctx)
 	for _, setting := range settings {
-		name, value, _ := strings.Cut(setting, "=")
+		name, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			return fmt.Errorf("setting %s: it must be NAME=VALUE", setting)
+		}
 		if _, err := db.Exec(ctx, "ALTER SYSTEM SET "+pgx.Identifier{name}.Sanitize()+" = $1", pgx.QueryExecModeSimpleProtocol, value); err != nil {
 			return fmt.Errorf("setting %s: %w", setting, err)
 		}

@@ -86,3 +86,19 @@ func TestPostgresAloneSyncsAndStops(t *testing.T) {
 		t.Error("the server answers after stop")
 	}
 }
+
+func TestATunedPostgresHasItsSettings(t *testing.T) {
+	ownServers(t)
+	var servers Servers
+	defer servers.Stop()
+	must(t, servers.localPostgres(t.Context()))
+	must(t, servers.TunePostgres(t.Context(), []string{"shared_buffers=48MB"}))
+	db, err := pgx.Connect(t.Context(), servers.DatabaseURL)
+	must(t, err)
+	defer db.Close(t.Context())
+	var buffers string
+	must(t, db.QueryRow(t.Context(), "SHOW shared_buffers").Scan(&buffers))
+	if buffers != "48MB" {
+		t.Fatalf("shared_buffers is %s", buffers)
+	}
+}

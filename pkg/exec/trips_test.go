@@ -170,7 +170,7 @@ func TestAReservedKeyThatIsFreedInTheSameBundleWasNotNew(t *testing.T) {
 	l.Added(A)
 }
 
-// One that was found to need a bundle of its own only as it ran would have all behind it loaded for nothing.
+// Each needs a bundle of its own. If that showed only when it ran, the whole queue would be loaded again for each.
 func TestTransactionalEffectsAreNotLoadedTogether(t *testing.T) {
 	l, store := counted(t)
 	call := A.Do(lab.SQL{Run: lab.Do(func(s *lab.Stream) error { return s.Emit(lab.Added{N: 1}) })})
