@@ -86,9 +86,10 @@ func TestTheSchemasAgreeWithTheProcessor(t *testing.T) {
 	}
 	const fee = `{"occurrence_id":"f","namespace":"acme","type":"wallet.fee_due","payload":{"wallet":"wallet/a","amount":"1"}`
 	r := start(t)
-	for name, records := range map[string][]string{"commands": commands, "occurrences": {fee + `}`, fee + `,"kind":"soon"}`, fee + `,"stream":"a"}`, `{"occurrence_id":"f","type":"wallet.fee_due"}`}} {
+	records := map[string][]string{"commands": commands, "occurrences": {fee + `}`, fee + `,"kind":"soon"}`, fee + `,"stream":"a"}`, `{"occurrence_id":"f","type":"wallet.fee_due"}`}}
+	for _, name := range []string{"commands", "occurrences"} { // the fee needs its wallet
 		validate := validator(t, r, name)
-		for _, record := range records {
+		for _, record := range records[name] {
 			result, invalid := r.Send("test."+name, []byte(record)), false
 			for status := range result.Statuses() {
 				invalid = status == envelope.Invalid
