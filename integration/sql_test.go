@@ -224,3 +224,56 @@ func TestTheStockExample(t *testing.T) {
 	equal(s, s.value(levels), "7 3")
 	s.output(s.command("stock", "audit"), 0)
 }
+
+// pairs writes each child before its parent, as its deferred constraint allows. Stream "orphan" gets no parent.
+func pairs(name string) pgstore.Projection {
+	return pgstore.Projection{
+		Name: name,
+		Migrations: []string{fmt.Sprintf(`CREATE TABLE %[1]s (id text PRIMARY KEY,
+			parent text CONSTRAINT %[1]s_parent REFERENCES %[1]s DEFERRABLE INITIALLY DEFERRED)`, name)},
+		Reset: `DELETE FROM ` + name,
+		Apply: func(ctx context.Context, tx pgx.Tx, events []pgstore.Event) error {
+			var batch pgx.Batch
+			for _, e := range events {
+				if batch.Queue(`INSERT INTO `+name+` VALUES ('child of ' || $1, $1)`, e.Stream); e.Stream != "orphan" {
+					batch.Queue(`INSERT INTO `+name+` VALUES ($1)`, e.Stream)
+				}
+			}
+			return tx.SendBatch(ctx, &batch).Close()
+		},
+	}
+}
+
+func TestDeferredConstraintsStayDeferredAfterOtherSQLOfTheSameCommit(t *testing.T) {
+	s := newSite(t)
+	d := lab.Domain(notes, pairs("first"), pairs("second"))
+	s.serve(d)
+	s.send(lab.Record("plain", lab.Ref("plain").Do(lab.Add{N: 1})), "committed@1")
+	s.send(lab.Record("noted", noting("noted", func(*lab.Stream, pgx.Tx) error { return nil })), "committed@1")
+	s.contains(s.send(lab.Record("orphan", lab.Ref("orphan").Do(lab.Add{N: 1})), "parked:handler_failed").Outcomes[0].Error.Message, "first_parent")
+
+	deployment, err := processor.Open(s.ctx, s.config, d)
+	s.must(err)
+	defer deployment.Close()
+	s.must(deployment.Store.Rebuild(s.ctx, "lab.first", pgstore.Operator{By: "test"}))
+	equal(s, s.value(`SELECT (SELECT count(*) FROM @.first) || ' ' || (SELECT count(*) FROM @.second)`), "4 4")
+}
+
+func TestUsersSQLLeavesNoSettingsToOtherSQLOrToTheCommit(t *testing.T) {
+	s := newSite(t)
+	seen := pgstore.Projection{Name: "seen", Reset: `DELETE FROM seen`, Migrations: []string{
+		`CREATE TABLE seen (durable text)`,
+		`CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO seen VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$`,
+		`CREATE TABLE touched ()`,
+		`CREATE CONSTRAINT TRIGGER see AFTER INSERT ON touched INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION see()`,
+	}, Apply: func(ctx context.Context, tx pgx.Tx, _ []pgstore.Event) error {
+		_, err := tx.Exec(ctx, `INSERT INTO touched DEFAULT VALUES; SET LOCAL synchronous_commit TO off`)
+		return err
+	}}
+	s.serve(lab.Domain(notes, seen))
+	s.send(lab.Record("k", noting("k", func(s *lab.Stream, tx pgx.Tx) error {
+		_, err := tx.Exec(s.Context(), `SET LOCAL search_path TO ''`)
+		return err
+	})), "committed@1")
+	equal(s, s.value(`SELECT string_agg(durable, ' ') FROM @.seen`), "on")
+}

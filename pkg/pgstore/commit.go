@@ -139,7 +139,7 @@ func (t *tx) guard(ctx context.Context, bundle *exec.CommitBundle) error {
 		column(bundle.HeldGuards, func(g exec.Guard[envelope.ID]) pgtype.UUID { return nullableID(g.ID) }),
 		column(bundle.HeldGuards, func(g exec.Guard[envelope.ID]) int64 { return g.Seen }))
 	if len(bundle.Events) > 0 {
-		b.readProjections(&t.projections, shareProjections)
+		t.shareProjections(b)
 	}
 	return b.send(ctx, t.conn)
 }

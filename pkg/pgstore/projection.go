@@ -105,8 +105,18 @@ func (b *batch) readProjections(into *[]progress, lock string) {
 	collect(b, into, scanProgress, listProjections)
 }
 
+func (t *tx) shareProjections(b *batch) {
+	if !t.sharing {
+		t.sharing = true
+		b.readProjections(&t.projections, shareProjections)
+	}
+}
+
 // project applies a bundle's events, with their streams locked.
 func (t *tx) project(ctx context.Context, bundle *exec.CommitBundle) error {
+	if len(bundle.Events) == 0 {
+		return nil
+	}
 	for _, built := range t.projections {
 		p, known := t.store.projection(built.name)
 		if !known && !built.stale {

@@ -9,14 +9,16 @@ import (
 	"github.com/onceward/onceward/pkg/exec"
 )
 
-// A tx is a transaction on one connection. Its BEGIN rides with its first statements.
+// A tx is a transaction on one connection. Its BEGIN and its settings ride with the next statements.
 type tx struct {
 	store       *Store
 	conn        *pgxpool.Conn
 	lockTimeout string
 	begun       bool
+	configured  bool       // the settings are in force, which users' SQL ends
+	sharing     bool       // it has its share of the projections' lock
 	buffer      *[]byte    // for COPY, during Commit
-	projections []progress // as the guards found them
+	projections []progress // as they were once it had the lock
 }
 
 func (s *Store) begin(ctx context.Context, lockTimeout string) (*tx, error) {
@@ -40,6 +42,9 @@ func (t *tx) newBatch() *batch {
 	if !t.begun {
 		t.begun = true
 		b.Queue(begin)
+	}
+	if !t.configured {
+		t.configured = true
 		b.Queue(settings, t.lockTimeout)
 	}
 	return b
@@ -50,12 +55,10 @@ func (t *tx) Load(ctx context.Context, q exec.Query) (exec.Snapshot, error) {
 		return t.newBatch().load(ctx, t.conn, lockStreams, q)
 	}
 	// Locking more would be out of order. These are left to the commit, which then cannot wait long.
-	b := t.newBatch()
 	if len(q.Streams) > 0 && t.lockTimeout != optimisticWait {
-		t.lockTimeout = optimisticWait
-		b.Queue(settings, t.lockTimeout)
+		t.lockTimeout, t.configured = optimisticWait, false
 	}
-	return b.load(ctx, t.conn, readStreams, q)
+	return t.newBatch().load(ctx, t.conn, readStreams, q)
 }
 
 func (t *tx) History(ctx context.Context, streamID, upTo int64, each func(*exec.Event) error) error {

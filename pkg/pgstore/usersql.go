@@ -61,24 +61,28 @@ const (
 	beforeLending = `; SAVEPOINT lent; SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT;
 		SET LOCAL enable_bitmapscan TO DEFAULT; SET LOCAL statement_timeout TO '20s';
 		DECLARE onceward_forbids_commit CURSOR WITH HOLD FOR SELECT 1 / floor(random())::int`
-	keepLent = `SET CONSTRAINTS ALL IMMEDIATE; CLOSE onceward_forbids_commit; RELEASE lent; SET LOCAL statement_timeout TO DEFAULT`
+
+	// Deferred constraints are tried while it is known who would be to blame. Only a rollback defers them again.
+	keepLent = `SAVEPOINT tried; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO tried;
+		CLOSE onceward_forbids_commit; RELEASE lent; SET LOCAL statement_timeout TO DEFAULT`
 	undoLent = `ROLLBACK TO lent; RELEASE lent`
 )
 
-// useSchema makes the deployment's schema the first that users' SQL looks in, and creates in.
+// useSchema makes the deployment's schema the first that users' SQL looks in, and creates in. A second
+// time it changes nothing, as Postgres plans each statement again under another path.
 func (s *Store) useSchema() string {
-	return `SELECT set_config('search_path', '` + strings.ReplaceAll(s.schema, "'", "''") + `, ' || current_setting('search_path'), true)`
+	first := `'` + strings.ReplaceAll(s.schema, "'", "''") + `, '`
+	return `SELECT set_config('search_path', ` + first + ` || replace(current_setting('search_path'), ` + first + `, ''), true)`
 }
 
 // Lend implements exec.Tx.
 func (t *tx) Lend(ctx context.Context, run func(context.Context) error) (verdict, err error) {
-	var projections []progress
 	b := t.newBatch()
-	b.readProjections(&projections, shareProjections)
+	t.shareProjections(b)
 	if err := b.send(ctx, t.conn); err != nil {
 		return nil, err
 	}
-	for _, p := range projections {
+	for _, p := range t.projections {
 		if _, known := t.store.projection(p.name); known && (!p.complete || p.stale) {
 			return fmt.Errorf("%w: projection %s, which it may read, is being rebuilt", decision.ErrNotNow, p.name), nil
 		}
@@ -120,9 +124,8 @@ func (t *tx) lend(ctx context.Context, run func(*lentTx) error) (verdict, err er
 	} else if err != nil {
 		return nil, t.store.classify(err)
 	}
-	b := t.newBatch()
-	b.Queue(settings, t.lockTimeout)
-	return verdict, b.send(ctx, t.conn)
+	t.configured = false
+	return verdict, nil
 }
 
 // isStores reports whether an error in users' SQL is an outage or a lost race, not the SQL's fault.
