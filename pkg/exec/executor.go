@@ -27,6 +27,8 @@ const (
 	// After a conflict, bundles lock their streams first until this many in a row have found
 	// none changed by someone else.
 	lockedBundles = 16
+
+	behindBundles = 32 // see Behind
 )
 
 // Config is what an executor needs.
@@ -73,6 +75,7 @@ type Executor struct {
 	queue   chan []*Input
 	lanes   [2]lane
 	running atomic.Pointer[Input] // while users' code runs for it
+	behind  atomic.Bool
 
 	// The rest belongs to Run's goroutine.
 	firstLane int
@@ -108,6 +111,9 @@ func New(config Config) *Executor {
 
 // Running returns the input whose handler is running, if one is, for a watchdog to compare.
 func (e *Executor) Running() *Input { return e.running.Load() }
+
+// Behind reports whether many more bundles wait, if they are as small as the last.
+func (e *Executor) Behind() bool { return e.behind.Load() }
 
 // Run works until ctx ends. No failure of the store ends it: it waits and goes on.
 func (e *Executor) Run(ctx context.Context) {
@@ -183,6 +189,7 @@ func (e *Executor) launch(ctx context.Context) *flight {
 	if e.take(f.inputs); f.cut {
 		e.limit = 2 * len(f.inputs)
 	}
+	e.behind.Store(e.waiting() >= behindBundles*len(f.inputs))
 	if f.tx != nil && f.stale {
 		e.locked = lockedBundles
 	} else if f.tx != nil {

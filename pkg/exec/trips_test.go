@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -170,15 +171,14 @@ func TestAReservedKeyThatIsFreedInTheSameBundleWasNotNew(t *testing.T) {
 	l.Added(A)
 }
 
-// Each needs a bundle of its own. If that showed only when it ran, the whole queue would be loaded again for each.
-func TestTransactionalEffectsAreNotLoadedTogether(t *testing.T) {
-	l, store := counted(t)
-	call := A.Do(lab.SQL{Run: lab.Do(func(s *lab.Stream) error { return s.Emit(lab.Added{N: 1}) })})
+// transact runs n transactional effects that are submitted together. Each calls during.
+func transact(t *testing.T, l Lab, n int, during func()) {
+	call := A.Do(lab.SQL{Run: lab.Do(func(s *lab.Stream) error { during(); return s.Emit(lab.Added{N: 1}) })})
 	kind, err := l.Catalog.CommandOf(call.Command)
 	if err != nil {
 		t.Fatal(err)
 	}
-	inputs := make([]*exec.Input, 100)
+	inputs := make([]*exec.Input, n)
 	for i := range inputs {
 		inputs[i] = &exec.Input{Effect: &exec.Effect{
 			Firing: &exec.Firing{Account: lab.Account}, Key: receipt.Key(lab.Account, fmt.Sprint(i), "charge"), Type: kind, Call: call,
@@ -187,6 +187,19 @@ func TestTransactionalEffectsAreNotLoadedTogether(t *testing.T) {
 	if err := errors.Join(l.Submit(t.Context(), inputs...), l.Drain(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, len(l.Events()), 100)
+	equal(t, len(l.Events()), n)
+}
+
+// Each needs a bundle of its own. If that showed only when it ran, the whole queue would be loaded again for each.
+func TestTransactionalEffectsAreNotLoadedTogether(t *testing.T) {
+	l, store := counted(t)
+	transact(t, l, 100, func() {})
 	equal(t, store.keys.Load(), 0) // each looks its own up, in its transaction
+}
+
+func TestTheExecutorIsBehindOnlyWhileManyBundlesWait(t *testing.T) {
+	l, _ := counted(t)
+	var behind []bool
+	transact(t, l, 40, func() { behind = append(behind, l.Behind()) })
+	equal(t, behind, slices.Concat([]bool{false}, slices.Repeat([]bool{true}, 8), make([]bool, 31)))
 }

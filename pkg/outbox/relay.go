@@ -21,6 +21,8 @@ const (
 
 	// Other instances' commits are found by looking: often while there are some, seldom when idle.
 	minPoll, maxPoll = 2 * time.Millisecond, 100 * time.Millisecond
+
+	gatherTime = 20 * time.Millisecond // before a shipment, while the instance is behind
 )
 
 // A Relay publishes a deployment's outbox. Only one runs at a time; a new one fences the last.
@@ -33,6 +35,7 @@ type Relay struct {
 	Log             *slog.Logger
 
 	Alone  func() bool     // whether no other instance is likely to commit; may be nil
+	Behind func() bool     // whether a long run of small commits is under way; may be nil
 	Wake   <-chan struct{} // signalled after a local commit
 	Finish <-chan struct{} // once it is closed, Run publishes what is there and returns
 }
@@ -127,6 +130,10 @@ func (r *Relay) shipAll(ctx context.Context, client *kgo.Client, ends *endWatch,
 		case <-r.Finish:
 			open = false
 		case <-ctx.Done():
+		}
+		// A Kafka transaction costs more than a small commit, and would slow those that are still to come.
+		if r.Behind != nil && r.Behind() {
+			time.Sleep(gatherTime)
 		}
 		if wait == 0 {
 			r.awaitMarkers(ctx, client)

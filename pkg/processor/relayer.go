@@ -25,6 +25,7 @@ type relayer struct {
 func newRelayer(n *instance, maxBytes map[string]int) *relayer {
 	r := &relayer{Relay: n.Deployment.relay(), instance: n, wake: make(chan struct{}, 1), finish: make(chan struct{}), running: make(chan struct{})}
 	r.MaxBytes, r.Alone, r.Wake, r.Finish = maxBytes, n.consumer.OwnsAll, r.wake, r.finish
+	r.Behind = func() bool { return n.engine.Behind() }
 	close(r.running)
 	return r
 }
