@@ -18,7 +18,7 @@ func (l *line) usage() (u usage, err error) {
 	if err != nil {
 		return u, err
 	}
-	totals := map[int]*float64{r.servers.PostgresPID: &u.postgres, r.servers.KafkaPID: &u.broker}
+	totals := map[int]*float64{r.servers.PostgresPID(): &u.postgres, r.servers.KafkaPID: &u.broker}
 	for _, running := range l.instances {
 		totals[running.process.PID()] = &u.subject
 	}

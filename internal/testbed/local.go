@@ -36,10 +36,12 @@ func (s *Servers) localPostgres(ctx context.Context) error {
 		postgres.Crash() // no last checkpoint for data that is about to be deleted
 		_ = postgres.Stop()
 	})
-	s.DatabaseURL, s.PostgresPID = postgres.URL(), postgres.PID()
-	s.postgres = postgres
+	s.DatabaseURL, s.postgres = postgres.URL(), postgres
 	return nil
 }
+
+// PostgresPID returns the process of the Postgres of StartLocal, for measuring CPU time.
+func (s *Servers) PostgresPID() int { return s.postgres.PID() }
 
 // TunePostgres gives the Postgres of StartLocal these settings, each NAME=VALUE, and restarts it.
 func (s *Servers) TunePostgres(ctx context.Context, settings []string) error {
@@ -60,9 +62,7 @@ func (s *Servers) TunePostgres(ctx context.Context, settings []string) error {
 			return fmt.Errorf("setting %s: %w", setting, err)
 		}
 	}
-	err = s.postgres.Restart(ctx)
-	s.PostgresPID = s.postgres.PID()
-	return err
+	return s.postgres.Restart(ctx)
 }
 
 func (s *Servers) kfake(context.Context) error {

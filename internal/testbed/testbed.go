@@ -38,8 +38,7 @@ type Servers struct {
 	DatabaseURL string
 	Kind        Kind
 
-	// For measuring CPU time; 0 unless the server is a child of this process.
-	KafkaPID, PostgresPID int
+	KafkaPID int // for measuring CPU time; 0 unless the broker is a child of this process
 
 	kafka    testcontainers.Container // nil outside Docker
 	postgres *devstack.Postgres       // nil unless it is a child
