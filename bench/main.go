@@ -1,9 +1,9 @@
 // Bench times Onceward beside a handwritten service, the yardstick, and beside
 // Kafka Streams, DBOS and River, on a backlog of wallet commands, with Apache
 // Kafka and Postgres as local processes.
-// It needs Linux and Java, and runs in its own folder:
+// It needs Linux, Java and Maven, and runs in its own folder:
 //
-//	make bench BENCHFLAGS='-mixes transfers -batches 5000 -runs 1'
+//	make bench BENCHFLAGS='-subjects yardstick,onceward -mixes transfers -batches 5000 -runs 1'
 //
 // The subjects inherit its environment, and arguments after -- go to
 // `processor run`. Progress goes to standard error and the report, in
@@ -60,10 +60,9 @@ func run(o options) error {
 			return err
 		}
 		fmt.Println(table(compared))
-		if rows = append(rows, compared...); o.chart != "" {
-			if err := os.WriteFile(o.chart, []byte(chart(rows)), 0o644); err != nil {
-				return err
-			}
+		rows = append(rows, compared...)
+		if err := os.WriteFile(o.chart, []byte(chart(rows)), 0o644); err != nil {
+			return err
 		}
 	}
 	fmt.Println(legend)

@@ -42,7 +42,7 @@ func parseFlags() (o options, err error) {
 	numbersFlag(&o.rates, "rates", "1000,half", "latency: commands a second; half is of the subject's own top rate")
 	mixNames := flag.String("mixes", "deposits,transfers", "any of deposits, transfers, hot, duplicates, metadata; or all")
 	subjectNames := flag.String("subjects", "", "any of yardstick, onceward, streams, streams-sink, per-message, dbos, river; or all\n"+
-		"(default yardstick,onceward; for latency, onceward)")
+		"(default all; for latency, onceward)")
 	featureNames := flag.String("features", "", "instead of the comparison, any of "+strings.Join(names(features, featureName), ", ")+"; or all")
 	flag.Func("postgres", "a `NAME=VALUE` in place of Postgres's default; may be repeated", func(setting string) error {
 		o.postgres = append(o.postgres, setting)
@@ -55,7 +55,7 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.tries, "tries", 1, "runs of each setting in the search for a subject's best")
 	flag.IntVar(&o.runs, "runs", 5, "timed runs of each subject on each mix")
 	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "limit for one backlog")
-	flag.StringVar(&o.chart, "chart", "", "an SVG `file` to draw the comparison in")
+	flag.StringVar(&o.chart, "chart", "chart.svg", "the SVG `file` to draw the comparison in")
 	flag.DurationVar(&o.duration, "duration", 10*time.Second, "latency and idle: how long each is measured")
 	flag.DurationVar(&o.linger, "linger", 0, "latency: how long the producer gathers records, which counts as waiting")
 	flag.IntVar(&o.crowd, "many-wallets", 5_000_000, "many-wallets: how many")
@@ -66,7 +66,7 @@ func parseFlags() (o options, err error) {
 		return o, errors.New("there must be at least 2 wallets, a -duration of 1s, and 1 of -commands, -runs, -tries and -large")
 	}
 	if *subjectNames == "" {
-		if *subjectNames = "yardstick,onceward"; *featureNames != "" {
+		if *subjectNames = "all"; *featureNames != "" {
 			*subjectNames = "onceward"
 		}
 	}
