@@ -65,6 +65,9 @@ func parseFlags() (o options, err error) {
 	if min(o.size.wallets, o.crowd) < 2 || min(o.size.commands, o.runs, o.tries, o.large) < 1 || o.duration < time.Second {
 		return o, errors.New("there must be at least 2 wallets, a -duration of 1s, and 1 of -commands, -runs, -tries and -large")
 	}
+	if o.chart == "" {
+		return o, errors.New("-chart must name a file")
+	}
 	if *subjectNames == "" {
 		if *subjectNames = "all"; *featureNames != "" {
 			*subjectNames = "onceward"

@@ -90,6 +90,9 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) (err error) 
 			return err
 		}
 	}
+	if err := t.checkDeferred(ctx); err != nil {
+		return err
+	}
 
 	b := t.newBatch()
 	b.writeHeld(bundle)
@@ -102,9 +105,7 @@ func (t *tx) Commit(ctx context.Context, bundle *exec.CommitBundle) (err error) 
 	return b.send(ctx, t.conn)
 }
 
-func (t *tx) start(ctx context.Context, _ *exec.CommitBundle) error {
-	return t.newBatch().send(ctx, t.conn)
-}
+func (t *tx) start(ctx context.Context, _ *exec.CommitBundle) error { return t.configure(ctx) }
 
 func awaitPredecessor(ctx context.Context, bundle *exec.CommitBundle) error { return bundle.After(ctx) }
 

@@ -239,6 +239,9 @@ func (s *Store) buildStep(ctx context.Context, p Projection) (done bool, err err
 	if err := t.applyProjection(ctx, p, events); err != nil {
 		return false, err
 	}
+	if err := t.checkDeferred(ctx); err != nil {
+		return false, err
+	}
 	if done = len(events) < rebuildStep; !done {
 		last = events[len(events)-1]
 	}

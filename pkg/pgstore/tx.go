@@ -16,6 +16,7 @@ type tx struct {
 	lockTimeout string
 	begun       bool
 	configured  bool       // the settings are in force, which users' SQL ends
+	lent        bool       // users' SQL is part of it
 	sharing     bool       // it has its share of the projections' lock
 	buffer      *[]byte    // for COPY, during Commit
 	projections []progress // as they were once it had the lock
@@ -48,6 +49,14 @@ func (t *tx) newBatch() *batch {
 		b.Queue(settings, t.lockTimeout)
 	}
 	return b
+}
+
+// configure begins the transaction and restores its settings, if need be, for what is not a batch.
+func (t *tx) configure(ctx context.Context) error {
+	if t.configured {
+		return nil
+	}
+	return t.newBatch().send(ctx, t.conn)
 }
 
 func (t *tx) Load(ctx context.Context, q exec.Query) (exec.Snapshot, error) {

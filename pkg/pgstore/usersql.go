@@ -55,17 +55,19 @@ func (t *lentTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.Comm
 	return tag, err
 }
 
-// Postgres evaluates a cursor WITH HOLD at commit. This one then fails, so that even a COMMIT in
-// users' SQL commits nothing.
 const (
-	beforeLending = `; SAVEPOINT lent; SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT;
-		SET LOCAL enable_bitmapscan TO DEFAULT; SET LOCAL statement_timeout TO '20s';
-		DECLARE onceward_forbids_commit CURSOR WITH HOLD FOR SELECT 1 / floor(random())::int`
+	usersSettings = `SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT;
+		SET LOCAL enable_bitmapscan TO DEFAULT; SET LOCAL statement_timeout TO '20s'`
+	noTimeout = `SET LOCAL statement_timeout TO DEFAULT`
 
-	// Deferred constraints are tried while it is known who would be to blame. Only a rollback defers them again.
-	keepLent = `SAVEPOINT tried; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO tried;
-		CLOSE onceward_forbids_commit; RELEASE lent; SET LOCAL statement_timeout TO DEFAULT`
+	// Postgres evaluates a cursor WITH HOLD at commit. This one then fails, so that even a COMMIT in
+	// users' SQL commits nothing.
+	beforeLending = `; SAVEPOINT lent; ` + usersSettings + `;
+		DECLARE onceward_forbids_commit CURSOR WITH HOLD FOR SELECT 1 / floor(random())::int`
+	keepLent = `CLOSE onceward_forbids_commit; RELEASE lent; ` + noTimeout
 	undoLent = `ROLLBACK TO lent; RELEASE lent`
+
+	runDeferred = `; ` + usersSettings + `; SET CONSTRAINTS ALL IMMEDIATE; ` + noTimeout
 )
 
 // useSchema makes the deployment's schema the first that users' SQL looks in, and creates in. A second
@@ -98,6 +100,9 @@ func (t *tx) Lend(ctx context.Context, run func(context.Context) error) (verdict
 // lend runs users' code under a savepoint. The verdict is the code's own failure, after which the
 // transaction goes on without what the code did.
 func (t *tx) lend(ctx context.Context, run func(*lentTx) error) (verdict, err error) {
+	if err := t.configure(ctx); err != nil {
+		return nil, err
+	}
 	inner, err := t.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: t.store.useSchema() + beforeLending, CommitQuery: "SELECT"})
 	if err != nil {
 		return nil, t.store.classify(err)
@@ -119,13 +124,33 @@ func (t *tx) lend(ctx context.Context, run func(*lentTx) error) (verdict, err er
 	if verdict != nil {
 		end = undoLent
 	}
-	if _, err = t.conn.Exec(ctx, end); err != nil && !t.isStores(err) {
-		return nil, fmt.Errorf("%w: %w", exec.ErrUnstorable, cmp.Or(verdict, err))
-	} else if err != nil {
-		return nil, t.store.classify(err)
+	if err := t.afterUsers(ctx, end, verdict); err != nil {
+		return nil, err
 	}
-	t.configured = false
+	t.lent = t.lent || verdict == nil
 	return verdict, nil
+}
+
+// checkDeferred runs users' deferred constraints and triggers, whose failure at COMMIT could not be
+// told from an outage. It comes after all their code, as nothing can defer them again.
+func (t *tx) checkDeferred(ctx context.Context) error {
+	if !t.lent {
+		return nil
+	}
+	if err := t.configure(ctx); err != nil {
+		return err
+	}
+	return t.afterUsers(ctx, t.store.useSchema()+runDeferred, nil)
+}
+
+// afterUsers runs SQL that users' code can make fail. The verdict, if there is one, says how.
+func (t *tx) afterUsers(ctx context.Context, sql string, verdict error) error {
+	t.configured = false
+	_, err := t.conn.Exec(ctx, sql)
+	if err != nil && !t.isStores(err) {
+		return fmt.Errorf("%w: %w", exec.ErrUnstorable, cmp.Or(verdict, err))
+	}
+	return t.store.classify(err)
 }
 
 // isStores reports whether an error in users' SQL is an outage or a lost race, not the SQL's fault.
