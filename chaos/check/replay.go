@@ -15,7 +15,7 @@ const clockGrain = 2 * time.Millisecond
 // stream's revisions. If there is no such order, the history has a cycle. It reports whether
 // it came to the end.
 func (a *account) replay(writers map[place]*unit) bool {
-	todo := slices.Collect(maps.Keys(a.streams))
+	todo := slices.Sorted(maps.Keys(a.streams)) // in a broken history, the order decides which breach is met
 	for len(todo) > 0 {
 		name := todo[len(todo)-1]
 		todo = todo[:len(todo)-1]
@@ -26,7 +26,7 @@ func (a *account) replay(writers map[place]*unit) bool {
 		if !a.step(u) {
 			return false
 		}
-		todo = slices.AppendSeq(todo, maps.Keys(u.revisions))
+		todo = append(todo, slices.Sorted(maps.Keys(u.revisions))...)
 	}
 	for name, s := range a.streams {
 		if next := len(s.states); next <= len(s.revisions) {
